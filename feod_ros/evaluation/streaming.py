@@ -67,7 +67,7 @@ def run_streaming(
     if not labelled:
         return {}
     instants_us = [labels.t_us for labels in labelled]
-    settings = replace(settings, clock="sensor", frame_timeout=10.0)
+    settings = replace(settings, clock=recording.clock, frame_timeout=10.0)
 
     @cache
     def shared(frame_rate: float | None, network_rate: float, view: Size) -> Detector:

@@ -52,6 +52,9 @@ class Network(nn.Module):
     """The name of the first layers of the submodule `event_stream`, where sensors differ most."""
     fusion_modules: ClassVar[tuple[str, ...]]
     """The submodules that join events to the frame. Adapting to a sensor trains them and `event_stream`."""
+    class_axes: ClassVar[Mapping[str, tuple[int, int]]]
+    """By a pattern for the names of tensors with entries for each class: the axis, and how many runs of one entry per
+    class it starts with. A run that starts from other weights takes these entries over by their class's name."""
 
     def __init__(self, config: NetworkConfig) -> None:
         super().__init__()

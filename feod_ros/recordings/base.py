@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,9 @@ from numpy.typing import NDArray
 from feod_ros.events.codecs import Counters
 from feod_ros.inputs import Input
 from feod_ros.size import Size
+
+if TYPE_CHECKING:
+    from feod_ros.rig.pairing import Pair
 
 
 class Stream(NamedTuple):
@@ -76,7 +79,7 @@ class Labels:
 
 
 class LabelledRecording(Recording):
-    """A recording whose frames and events show the same view, on the same clock."""
+    """In a dataset, frames and events show the same view on the same clock. A user's own recording has a rig."""
 
     name: str
     scenario: str
@@ -84,7 +87,16 @@ class LabelledRecording(Recording):
     """The classes that it labels. Objects of other classes may be in view, unlabelled."""
     size: Size
     """Of its frames, and so of its labels."""
+    clock: str = "sensor"
+    """As the setting of that name."""
 
     @abstractmethod
     def labels(self) -> list[Labels]:
         """One entry for each labelled instant, in time order, including those with no objects."""
+
+    def pairs(self, labelled: Sequence[Labels], window_us: int, history_us: int) -> Iterator[tuple[Labels, Pair]]:
+        """What the cameras saw at some of the instants of `labels()`."""
+        from feod_ros.rig.pairing import Pairer  # Merely reading a recording needs no OpenCV.
+
+        pairer = Pairer(window_us, history_us=history_us, instants_us=[labels.t_us for labels in labelled])
+        return zip(labelled, pairer.over(self, self.clock), strict=False)

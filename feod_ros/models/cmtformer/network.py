@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from types import MappingProxyType
 from typing import Any
 
 import torch
@@ -30,6 +31,14 @@ class CMTFormer(Network):
     distils = "tokens"
     event_stem = "event_stream.stem"
     fusion_modules = ("sam", "cem", "ldfm")
+    class_axes = MappingProxyType(
+        {
+            "decoder.class_embed.*": (0, 1),
+            "refinement.proposals.logits.*": (0, 1),
+            "refinement.layers.*.embed.layers.0.weight": (1, 1),
+            "refinement.layers.*.head.layers.1.*": (0, 2),
+        }
+    )
     config: CMTFormerConfig
 
     def __init__(self, config: CMTFormerConfig) -> None:

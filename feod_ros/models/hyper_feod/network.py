@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
+from types import MappingProxyType
 
 import torch
 from torch import Tensor, nn
@@ -26,6 +27,7 @@ class HyperFeod(Network):
     float_layers = ("rgb_stream.trunk.", "rgb_stream.mix3.0", "rgb_stream.mix4.0", "rgb_stream.mix5.0")
     event_stem = "event_stream.stages.0"
     fusion_modules = ("align_events", "merge", "mixture", "inject", "shortcuts")
+    class_axes = MappingProxyType({"head.classes.*": (0, 1)})
     config: HyperFeodConfig
 
     def __init__(self, config: HyperFeodConfig) -> None:
