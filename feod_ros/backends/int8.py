@@ -1,6 +1,7 @@
 """INT8 as quantise and dequantise steps in the graph, which OpenVINO and TensorRT turn into integer kernels."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -11,11 +12,14 @@ from feod_ros.backends.lazy_network import NOT_CALIBRATED
 from feod_ros.backends.parts import FoldedConv, folded, replace_modules
 from feod_ros.errors import FeodError
 from feod_ros.models.base import Network
+from feod_ros.models.layers import NormalizeFrame
 
 LEAST_LINEAR_WEIGHTS = 256 * 256
 """Smaller linear layers, the heads among them, cost little and lose most."""
 LEAST_CONV_INPUTS = 16
-"""A stem is hardly faster in INT8, and rounding DETR's would nearly double the trunk's error."""
+"""A stem that reads floats is hardly faster in INT8."""
+GREY = 114
+"""About the mean pixel of each channel, and so what a stem's padding stands for."""
 
 
 @dataclass(frozen=True)
@@ -104,6 +108,33 @@ class Int8Linear(Int8Layer):
         return result.permute(0, 2, 3, 1).reshape(*map(int, features.shape[:-1]), -1)
 
 
+class Pixels(NormalizeFrame):
+    """Leaves the frame in its own 8 bits, for a `PixelStem`."""
+
+    def forward(self, frame: Tensor) -> Tensor:
+        return torch.fake_quantize_per_tensor_affine(frame.float() - GREY, 1.0, GREY, 0, 255).permute(0, 3, 1, 2)
+
+
+class PixelStem(nn.Module):
+    """A trunk's first convolution with the frame's normalisation folded in. Its input needs no rounding at all."""
+
+    def __init__(self, layer: FoldedConv, normalize: NormalizeFrame, scheme: Scheme) -> None:
+        super().__init__()
+        weight = layer.conv.weight / normalize.deviation
+        self.bias = nn.Parameter(layer.conv.bias + (weight * (GREY - normalize.mean)).sum((1, 2, 3)), False)
+        steps = weight.abs().amax((1, 2, 3), keepdim=True).clamp(min=1e-12) / (scheme.weight_limit - 1)
+        # Each rounding error is carried to the next tap. Pictures are smooth, so the errors then cancel.
+        running = (weight / steps).flatten(2).cumsum(2).round()
+        rounded = running.diff(prepend=torch.zeros_like(running[..., :1])).view_as(weight)
+        self.weight, self.scales = nn.Parameter(rounded * steps, False), nn.Parameter(steps.flatten(), False)
+        self.zeros = nn.Parameter(torch.zeros(len(weight), dtype=torch.int32), False)
+        self.geometry: tuple = layer.conv.stride, layer.conv.padding
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        weight = torch.fake_quantize_per_channel_affine(self.weight, self.scales, self.zeros, 0, -128, 127)
+        return functional.conv2d(pixels, weight, self.bias, *self.geometry).relu()
+
+
 def quantised(network: Network, scheme: Scheme) -> Network:
     """A copy for inference, with the calibrated convolutions and large linear layers in INT8."""
     activations = network.activations
@@ -121,5 +152,8 @@ def quantised(network: Network, scheme: Scheme) -> Network:
         return Int8Conv(layer, activations[name], activations.get(f"{name}:shortcut"), scheme)
 
     network = folded(network)
+    for stream in list[Any](network.modules()):
+        if scheme.unsigned and isinstance(getattr(stream, "normalize", None), NormalizeFrame):
+            stream.trunk.stem, stream.normalize = PixelStem(stream.trunk.stem, stream.normalize, scheme), Pixels()
     replace_modules(network, FoldedConv | nn.Linear, replacement)
     return network.eval()

@@ -16,7 +16,10 @@ SAMPLE_QUANTILE = 0.9
 
 @torch.no_grad()
 def measure_activation_ranges(network: Network, batches: Iterable[tuple[Tensor, Tensor, Tensor]]) -> None:
-    """Set `network.activations` from batches of (frame, window, frame_age). Some dozens of varied samples suffice."""
+    """Set `network.activations` from batches of (frame, window, frame_age). Some dozens of varied samples suffice.
+
+    Layers that do not run, such as those of a frozen frame part, keep their ranges.
+    """
     seen: dict[str, list[Tensor]] = defaultdict(list)
 
     def observe(name: str, module: nn.Module, inputs: tuple[Tensor, ...]) -> None:
@@ -38,7 +41,7 @@ def measure_activation_ranges(network: Network, batches: Iterable[tuple[Tensor, 
         network.train(was_training)
         for hook in hooks:
             hook.remove()
-    network.activations = {name: _summarise(torch.cat(samples)) for name, samples in seen.items()}
+    network.activations = network.activations | {name: _summarise(torch.cat(samples)) for name, samples in seen.items()}
 
 
 def _summarise(samples: Tensor) -> Tensor:

@@ -26,6 +26,7 @@ def initial_network(recipe: Recipe, detr_folder: Path | None = None) -> Network:
         if earlier.name != network.name:
             raise FeodError(f"{recipe.start_from} holds {earlier.name}, and the recipe trains {network.name}")
         _take_what_fits(network, earlier)
+        network.activations = dict(earlier.activations)
     elif isinstance(network, CMTFormer) and recipe.deformable_detr:
         start_from_deformable_detr(network, recipe.deformable_detr)
     elif isinstance(network, CMTFormer) and recipe.pretrained_trunks:

@@ -21,7 +21,7 @@ from feod_ros.training.data.augment import Augmented, augment, rescale
 from feod_ros.training.data.loader import SampleSource, batches
 from feod_ros.training.data.pool import SamplePool
 from feod_ros.training.data.samples import Sample
-from feod_ros.training.frozen import fuse_for_training
+from feod_ros.training.frozen import FrozenFramePart, fuse_for_training
 from feod_ros.training.losses.objectives import loss_terms
 from feod_ros.training.muon import MuonAdamW, is_hidden_layer
 from feod_ros.training.recipe import Recipe
@@ -76,6 +76,8 @@ class TrainingModule(LightningModule):
         for layer in self.network.modules():
             if self.recipe.frozen_norms and isinstance(layer, nn.BatchNorm2d):
                 layer.eval()
+        if self.recipe.frozen_frame_part:
+            FrozenFramePart(self.network).stand_in(self.network, self.average)
 
     def train_dataloader(self) -> DataLoader:
         # The step is in the seed, or a resumed run would see its first samples again.

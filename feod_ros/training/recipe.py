@@ -58,6 +58,7 @@ class Recipe(_Settings):
     frames_only: Share = 0
     rename: dict[str, str] = {}
     size: tuple[Side, Side] | None = None
+    other_sizes: tuple[tuple[Side, Side], ...] = ()
     heights: tuple[Side, ...] = ()
     augmentation: Augmentation = Augmentation()
     pool: Annotated[int, Field(ge=0)] = 0
@@ -73,6 +74,7 @@ class Recipe(_Settings):
     slower: dict[str, Share] = {}
     frozen: tuple[str, ...] = ()
     frozen_norms: bool = False
+    frozen_frame_part: bool = False
     ema: Annotated[float, Field(ge=0, lt=1)] = 0.999
     bfloat16: bool = False
     weight_decay: Annotated[float, Field(ge=0)] = 1e-4
@@ -157,6 +159,8 @@ def _check(recipe: Recipe) -> None:
         raise FeodError("pretrained_trunks is only for CMTFormer's paper preset and Hyper-FEOD's shipped one")
     if recipe.distillation and network == ("cmtformer", "paper"):
         raise FeodError("distillation is not for CMTFormer's paper preset")
+    if recipe.other_sizes and (recipe.pool or recipe.data != "footage"):
+        raise FeodError("other_sizes is only for footage with no pool: heights rescales any batch")
     if recipe.reuse > 1 and not recipe.pool:
         raise FeodError("reuse needs a pool")
     if recipe.pool and recipe.pool < recipe.batch:

@@ -82,7 +82,7 @@ def test_ldfm_follows_equations_12_to_14(tokens):
 
 
 def test_the_spatial_prior_follows_equations_15_and_16(tokens):
-    prior, queries = fusion.SpatialPrior(0.07, identity=False), torch.randn(1, 3, 512)
+    prior, queries = fusion.SpatialPrior(0.07, 512, identity=False), torch.randn(1, 3, 512)
     context = linear(prior.projection, sum(tokens[0][0]) / TOKENS)
     for found, query in zip(prior(tokens[0], queries)[0], queries[0], strict=True):
         assert_close(found, 0.07 * context + query)

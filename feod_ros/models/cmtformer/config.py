@@ -16,6 +16,8 @@ POINTS = 4
 class CMTFormerConfig(NetworkConfig):
     on_detr: bool
     """Whether the frame's trunk and encoder and the decoder are DETR's, frozen, and fusion starts as the identity."""
+    detr_per_frame: bool = False
+    """Whether all of DETR runs once for each frame. The fusion then follows it, and feeds the refinement alone."""
     sam: bool = True
     cem: bool = True
     ldfm: bool = True
@@ -41,6 +43,8 @@ class CMTFormerConfig(NetworkConfig):
             raise FeodError(f"kept_levels must be from 1 to {len(self.strides)}")
         if self.event_stride != (2 if self.on_detr else 1) or (self.on_detr and self.size_step % 32):
             raise FeodError("on_detr needs an event_stride of 2 and a size_step of 32; without it, event_stride is 1")
+        if self.detr_per_frame and not self.on_detr:
+            raise FeodError("detr_per_frame needs on_detr")
 
     @property
     def strides(self) -> tuple[int, ...]:
@@ -57,15 +61,16 @@ PRESETS = {
     ),
     "shipped": CMTFormerConfig(
         on_detr=True,
+        detr_per_frame=True,
         representation=Representation("event_image", 3, 100_000),
         event_stride=2,
-        history_length=2,
         encoder_layers=1,
         temporal_layers=1,
         decoder_layers=3,
         queries=50,
         dropout=0.0,
         max_input_pixels=1120 * 640,
+        candidates=150,
         nms_iou=0.65,
         lookalikes=(VEHICLES, TWO_WHEELERS),
     ),

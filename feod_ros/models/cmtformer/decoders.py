@@ -72,12 +72,15 @@ class DetrDecoder(nn.Module):
     def initial_queries(self) -> Tensor:
         return functional.pad(self.queries, (0, WIDTH))
 
-    def forward(self, queries: Tensor, tokens: Tensor, shapes: Shapes) -> tuple[Tensor, Tensor, Tensor]:
-        """Each query's state (batch, 100, width), its probabilities (batch, 100, classes) and its box."""
+    def forward(self, queries: Tensor, tokens: Tensor, shapes: Shapes) -> Tensor:
+        """Each query's state: (batch, 100, width)."""
         positions, targets = (half.contiguous() for half in queries.chunk(2, -1))
         keys = tokens + sine_positions(shapes, tokens, centred=False)
         for layer in self.layers:
             targets = layer(targets, positions, keys, tokens)
-        hidden = self.layernorm(targets)
+        return self.layernorm(targets)
+
+    def heads(self, hidden: Tensor) -> tuple[Tensor, Tensor]:
+        """Each query's probabilities (batch, 100, classes) and its box."""
         scores = self.class_embed(hidden).float().softmax(-1).index_select(-1, self.class_columns)
-        return hidden, scores, self.bbox_embed(hidden).float().sigmoid()
+        return scores, self.bbox_embed(hidden).float().sigmoid()

@@ -29,13 +29,14 @@ class Sampler(nn.Module):
 
     def forward(self, values: Tensor, shapes: Shapes, references: Tensor, offsets: Tensor, logits: Tensor) -> Tensor:
         grids = (2 * sampling_locations(shapes, references, offsets) - 1).transpose(1, 2).flatten(0, 1)
-        levels = values.float().permute(0, 2, 3, 1).flatten(0, 1).split([h * w for h, w in shapes], -1)
-        samples = [
-            functional.grid_sample(level.unflatten(-1, shape), grid, align_corners=False)
-            for level, shape, grid in zip(levels, shapes, grids.unbind(2), strict=True)
-        ]
-        weights = logits.softmax(-1).transpose(1, 2).flatten(0, 1)[:, None]
-        summed = (torch.cat(samples, -1) * weights).sum(-1).unflatten(0, (values.shape[0], -1))
+        levels = values.split([rows * columns for rows, columns in shapes], 1)
+        weights = logits.softmax(-1).transpose(1, 2).flatten(0, 1)[:, None].chunk(len(shapes), -1)
+        sums = []
+        for level, shape, grid, weight in zip(levels, shapes, grids.unbind(2), weights, strict=True):
+            # The channels stay last in memory, which spares a slow copy.
+            maps = level.transpose(1, 2).flatten(0, 1).float().mT.unflatten(-1, shape)
+            sums.append((functional.grid_sample(maps, grid, align_corners=False) * weight).sum(-1))
+        summed = sum(sums[1:], sums[0]).unflatten(0, (values.shape[0], -1))
         return summed.flatten(1, 2).transpose(1, 2).to(values.dtype)
 
 

@@ -89,13 +89,17 @@ class SpatialTemporalEncoder(nn.Module):
 class EncoderPair(nn.Module):
     """The two modalities' encoders, which do not depend on each other: a GPU runs them side by side."""
 
-    def __init__(self, frame: SpatialTemporalEncoder, event: SpatialTemporalEncoder) -> None:
+    def __init__(
+        self, frame: SpatialTemporalEncoder, event: SpatialTemporalEncoder, frame_is_done: bool = False
+    ) -> None:
+        """`frame_is_done` says that the frame's tokens come already encoded."""
         super().__init__()
-        self.frame, self.event = frame, event
+        self.frame, self.event, self.frame_is_done = frame, event, frame_is_done
 
     def forward(self, frame: Tensor, event: Tensor, shapes: Shapes, history: Tensor) -> tuple[Tensor, ...]:
         """history: (batch, slots, 2, tokens, width). Returns the frame's tokens and memory, then the events'."""
-        return *self.frame(frame, shapes, history[:, :, 0]), *self.event(event, shapes, history[:, :, 1])
+        encoded = (frame, frame) if self.frame_is_done else self.frame(frame, shapes, history[:, :, 0])
+        return *encoded, *self.event(event, shapes, history[:, :, 1])
 
 
 def build_encoders(config: CMTFormerConfig) -> EncoderPair:
@@ -105,5 +109,5 @@ def build_encoders(config: CMTFormerConfig) -> EncoderPair:
 
     if config.on_detr:
         frame = encoder(DenseEncoder(6, 2048), temporal=False)
-        return EncoderPair(frame, encoder(DenseEncoder(config.encoder_layers, 1024)))
+        return EncoderPair(frame, encoder(DenseEncoder(config.encoder_layers, 1024)), config.detr_per_frame)
     return EncoderPair(encoder(DeformableEncoder(config)), encoder(DeformableEncoder(config)))

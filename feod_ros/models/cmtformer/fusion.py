@@ -79,13 +79,13 @@ class LearnableDeepFusion(nn.Module):
 class SpatialPrior(nn.Module):
     """Equations 15 and 16."""
 
-    def __init__(self, weight: float, *, identity: bool) -> None:
+    def __init__(self, weight: float, query_width: int, *, identity: bool) -> None:
         super().__init__()
         self.mu = weight
-        self.projection = nn.Linear(WIDTH, 2 * WIDTH)
+        self.projection = nn.Linear(WIDTH, query_width)
         if identity:
             zero_layer(self.projection)
 
     def forward(self, fused: Tensor, queries: Tensor) -> Tensor:
-        """queries: (batch, queries, 2 * width), each a position and then a target."""
+        """queries: (batch, queries, query width)."""
         return self.mu * self.projection(fused.mean(1, keepdim=True)) + queries

@@ -27,6 +27,8 @@ class CMTFormer(Network):
 
     name = "cmtformer"
     presets = PRESETS
+    # They read only DETR's learnt queries, so a compiler works them out once. OpenVINO cannot do that in INT8.
+    float_layers = ("decoder.layers.0.self_attn.", "decoder.layers.0.encoder_attn.q_proj")
     cuda_streams = 20
     distils = "tokens"
     event_stem = "event_stream.stem"
@@ -50,7 +52,8 @@ class CMTFormer(Network):
         self.encoders = build_encoders(config)
         self.cem = CrossModalEnhancement(identity=on_detr) if config.cem else None
         self.ldfm = LearnableDeepFusion(identity=on_detr) if config.ldfm else None
-        self.prior = SpatialPrior(config.prior_weight, identity=on_detr) if config.prior_weight else None
+        query_width = WIDTH if config.detr_per_frame else 2 * WIDTH
+        self.prior = SpatialPrior(config.prior_weight, query_width, identity=on_detr) if config.prior_weight else None
         self.decoder = DetrDecoder(config.class_names) if on_detr else DeformableDecoder(config)
         if on_detr:
             self.neck = Neck()
@@ -73,7 +76,12 @@ class CMTFormer(Network):
         return {name: partial(setattr, self, name, None) for name in parts}
 
     def frame_part(self, frame: Tensor) -> FrameCache:
-        return self.frame_stream(frame)
+        cache = self.frame_stream(frame)
+        if not self.config.detr_per_frame:
+            return cache
+        shapes = self._shapes(Size(int(frame.shape[2]), int(frame.shape[1])))
+        tokens = self.encoders.frame.spatial(cache[0], shapes)
+        return tokens, *cache[1:], self.decoder(self._queries(tokens), tokens, shapes)
 
     def event_part(
         self, cache: FrameCache, window: Tensor, frame_age: Tensor, history: Tensor | None = None
@@ -95,13 +103,15 @@ class CMTFormer(Network):
         if self.cem is not None:
             frame, event = self.cem(frame, event)
         fused = frame if self.ldfm is None else self.ldfm(frame, event)
-        queries = self.decoder.initial_queries().expand(fused.shape[0], -1, -1)
-        if self.prior is not None:
-            queries = self.prior(fused, queries)
-        decoded = self.decoder(queries, fused, shapes[-config.kept_levels :])
-        if config.on_detr:
-            maps = self.neck(torch.cat([frame, event], -1), shapes, list(cache[2:]), event_maps)
-            outputs = self.refinement(*decoded, maps)
+        if config.detr_per_frame:
+            frame, decoded = fused, cache[4]
+            hidden = decoded if self.prior is None else self.prior(fused, decoded)
+        else:
+            queries = self._queries(fused) if self.prior is None else self.prior(fused, self._queries(fused))
+            hidden = decoded = self.decoder(queries, fused, shapes[-config.kept_levels :])
+        if isinstance(self.decoder, DetrDecoder):
+            maps = self.neck(torch.cat([frame, event], -1), shapes, list(cache[2:4]), event_maps)
+            outputs = self.refinement(hidden, *self.decoder.heads(decoded), maps)
         else:
             outputs = dict(zip(("logits", "boxes"), decoded, strict=True))
         memory = torch.stack([frame_memory, event_memory], 1) if config.history_length else None
@@ -116,6 +126,9 @@ class CMTFormer(Network):
         stream = self.frame_stream
         tokens = flatten_levels([stream.input_projection(stream.trunk(stream.normalize(frame))[-1])])
         return self.encoders.frame.spatial(tokens, self._shapes(Size(frame.shape[2], frame.shape[1])))
+
+    def _queries(self, tokens: Tensor) -> Tensor:
+        return self.decoder.initial_queries().expand(tokens.shape[0], -1, -1)
 
     def _shapes(self, size: Size) -> Shapes:
         return tuple((-(-size.height // stride), -(-size.width // stride)) for stride in self.config.strides)

@@ -3,6 +3,7 @@
 import itertools
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -11,8 +12,12 @@ from feod_ros.models.cmtformer.config import HEADS, WIDTH
 
 def attend(query: Tensor, key: Tensor, value: Tensor, heads: int = HEADS) -> Tensor:
     """softmax(QKᵀ/√d)V for each head, on (batch, tokens, width)."""
-    split = [tokens.unflatten(-1, (heads, -1)).transpose(1, 2) for tokens in (query, key, value)]
-    return functional.scaled_dot_product_attention(split[0], split[1], split[2]).transpose(1, 2).flatten(2)
+    query, key, value = (tokens.unflatten(-1, (heads, -1)).transpose(1, 2) for tokens in (query, key, value))
+    if query.is_cpu and query.dtype == torch.bfloat16:  # There the fused kernel is up to five times slower.
+        attended = (query * query.shape[-1] ** -0.5 @ key.mT).softmax(-1) @ value
+    else:
+        attended = functional.scaled_dot_product_attention(query, key, value)
+    return attended.transpose(1, 2).flatten(2)
 
 
 def zero_layer(layer: nn.Linear) -> None:

@@ -36,7 +36,7 @@ def open_data(
         complete_labels(clips, config.class_names, model_labels, detr_folder, recipe.labeller)
         size = Size(*recipe.size or config.input_size(Size(16, 9)))
         validation = Validation.of(photographs, videos, config, recipe)
-        return SimulatedSamples(clips, config, size, recipe.frames_only), validation
+        return SimulatedSamples(clips, config, size, recipe.frames_only, recipe.other_sizes), validation
     found = [recording for folder in folders for recording in open_dataset(folder, recipe.split)]
     recipe.check_hold_out([recording.name for recording in found])
     recordings = [recording for recording in found if recording.name not in recipe.untrained]

@@ -11,7 +11,9 @@ from feod_ros.training.data.samples import Objects
 SMALLEST_SIDE = 10
 """An object whose longer side has fewer pixels is ignored."""
 LEAST_VISIBLE = 0.3
-CLOSE_UP_SHARE = 0.25
+CLOSE_UP_SHARE = 0.2
+FAR_SHARE = 0.15
+"""Of photographs, which are then shrunk until their people are as small as distant ones on a road."""
 GREATEST_ZOOM = 3.0
 
 
@@ -33,9 +35,12 @@ class MosaicTile:
             # Merely fitting a photograph into a small tile would make its objects smaller than they ever are in use.
             fitting = (size / (extent * (aspect, 1))).max()
             zoom = max(fitting, fitting**0.5) * log_uniform(rng, 0.45, 1.6)
+            if rng.random() < FAR_SHARE:
+                zoom = log_uniform(rng, 0.15, 0.45)
         else:
             aspect = log_uniform(rng, 0.85, 1.15)
             zoom = log_uniform(rng, 0.85, 1.35) if rng.random() < 0.7 else log_uniform(rng, 1.35, 2.5)
+            zoom *= max(1.0, (size / extent).min())
         subject = _subject(objects, rng)
         if subject is not None and rng.random() < CLOSE_UP_SHARE:
             filling = (size / ((subject[2:] - subject[:2]) * (aspect, 1) + 1)).min()

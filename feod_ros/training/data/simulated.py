@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import cycle, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,12 +21,22 @@ STILLS_SHARE = 0.55
 FRAMES_ONLY_STILLS_SHARE = 0.97
 ENTRANCE_SHARE = 0.35
 NIGHT_SHARE = 0.12
+LAYOUTS = ((1, 1), (2, 1), (2, 1), (2, 2), (3, 2))
+"""A mosaic's columns and rows."""
 
 
 class SimulatedSamples:
-    def __init__(self, clips: Sequence[Clip], config: NetworkConfig, size: Size, frames_only: float = 0) -> None:
+    def __init__(
+        self,
+        clips: Sequence[Clip],
+        config: NetworkConfig,
+        size: Size,
+        frames_only: float = 0,
+        other_sizes: Sequence[tuple[int, int]] = (),
+    ) -> None:
         """`frames_only` is the share of samples with no events, which cost a fraction of the time."""
         self._clips, self._config, self._size, self._frames_only = clips, config, size, frames_only
+        self._other_sizes = [Size(*other) for other in other_sizes]
         self._cdf, self._frames_only_cdf = (
             _sampling_cdf(clips, share) for share in (STILLS_SHARE, FRAMES_ONLY_STILLS_SHARE)
         )
@@ -34,18 +45,20 @@ class SimulatedSamples:
         self.instants = sum(len(clip.objects) for clip in clips)
 
     def stream(self, rng: np.random.Generator, first_lane: int, lanes: int) -> Iterator[Sample]:
-        while True:
-            yield self.draw_frame(rng) if rng.random() < self._frames_only else self.draw(rng)
+        for size in cycle([self._size, *self._other_sizes]):
+            for _ in range(lanes):
+                yield self.draw_frame(rng, size) if rng.random() < self._frames_only else self.draw(rng, size)
 
-    def draw_frame(self, rng: np.random.Generator) -> Sample:
-        scene, grid = _Mosaic(self._clips, self._frames_only_cdf, self._size, rng), self._config.event_grid(self._size)
+    def draw_frame(self, rng: np.random.Generator, size: Size | None = None) -> Sample:
+        size = size or self._size
+        scene, grid = _Mosaic(self._clips, self._frames_only_cdf, size, rng), self._config.event_grid(size)
         window = np.zeros((self._config.representation.channels, grid.height, grid.width), np.float32)
         # With no events nothing has moved, however old the frame is.
         picture, age = scene.picture(0), rng.uniform(0, MAX_FRAME_AGE_S)
-        return make_sample([(picture, 0.0), (picture, age)], window, scene.objects(), self._size, self._known)
+        return make_sample([(picture, 0.0), (picture, age)], window, scene.objects(), size, self._known)
 
-    def draw(self, rng: np.random.Generator) -> Sample:
-        size, representation = self._size, self._config.representation
+    def draw(self, rng: np.random.Generator, size: Size | None = None) -> Sample:
+        size, representation = size or self._size, self._config.representation
         scene = _Mosaic(self._clips, self._cdf, size, rng)
         times_us = np.linspace(-representation.window_us, 0, -(-representation.window_us // STEP_US) + 1).astype(int)
         pictures = [scene.picture(t_us / 1e6) for t_us in times_us]
@@ -72,10 +85,8 @@ class SimulatedSamples:
 class _Mosaic:
     def __init__(self, clips: Sequence[Clip], cdf: NDArray, size: Size, rng: np.random.Generator) -> None:
         self._size = size
-        tiles, night = rng.choice([1, 2, 4], p=[0.25, 0.5, 0.25]), rng.random() < NIGHT_SHARE
-        x, y = (rng.uniform(0.3, 0.7, 2) * size).astype(int).tolist()
-        columns = [(0, x), (x, size.width)] if tiles > 1 else [(0, size.width)]
-        rows = [(0, y), (y, size.height)] if tiles > 2 else [(0, size.height)]
+        layout, night = rng.integers(len(LAYOUTS)), rng.random() < NIGHT_SHARE
+        columns, rows = (_spans(side, count, rng) for side, count in zip(size, LAYOUTS[layout], strict=True))
         self._tiles = [
             (
                 left,
@@ -98,6 +109,11 @@ class _Mosaic:
     def objects(self) -> Objects:
         placed = [(tile.objects(), np.array([left, top] * 2, np.float32)) for left, top, tile in self._tiles]
         return Objects.join([objects._replace(boxes=objects.boxes + corner) for objects, corner in placed])
+
+
+def _spans(length: int, count: int, rng: np.random.Generator) -> list[tuple[int, int]]:
+    cuts = (np.arange(1, count) + rng.uniform(-0.35, 0.35, count - 1)) * length / count
+    return list(pairwise([0, *cuts.astype(int).tolist(), length]))
 
 
 def _before_entrance(
