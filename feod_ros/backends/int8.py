@@ -1,6 +1,6 @@
 """INT8 as quantise and dequantise steps in the graph, which OpenVINO and TensorRT turn into integer kernels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -16,8 +16,8 @@ from feod_ros.models.layers import NormalizeFrame
 
 LEAST_LINEAR_WEIGHTS = 256 * 256
 """Smaller linear layers, the heads among them, cost little and lose most."""
-LEAST_CONV_INPUTS = 16
-"""A stem that reads floats is hardly faster in INT8."""
+LEAST_SYMMETRIC_INPUTS = 16
+"""A GPU's INT8 kernels gain nothing on a stem."""
 GREY = 114
 """About the mean pixel of each channel, and so what a stem's padding stands for."""
 
@@ -86,6 +86,24 @@ class Int8Conv(Int8Layer):
         return functional.relu(features) if self.relu else features
 
 
+class EqualisedConv(Int8Conv):
+    """For input channels of very different ranges, which share their differences with the weights (Nagel et al.).
+
+    The gain becomes part of the previous layer's kernel. The shortcut stays in float.
+    """
+
+    def __init__(self, layer: FoldedConv, inputs: Tensor, scheme: Scheme) -> None:
+        ranges, depthwise = inputs[:2].abs().amax(0), layer.conv.groups > 1
+        gain = (ranges / ranges.max().clamp(min=1e-6)).clamp(min=0.01) ** (-1 if depthwise else -0.5)
+        layer.conv.weight = nn.Parameter(layer.conv.weight / gain.view(-1, *[1] * (3 if depthwise else 2)), False)
+        # A depthwise kernel sums in 32 bits on any processor.
+        super().__init__(layer, inputs * gain, None, replace(scheme, weight_limit=127) if depthwise else scheme)
+        self.gain = nn.Parameter(gain[:, None, None], False)
+
+    def forward(self, features: Tensor, shortcut: Tensor | None = None) -> Tensor:
+        return super().forward(features * self.gain, shortcut)
+
+
 class Int8Linear(Int8Layer):
     """Run as a 1x1 convolution: OpenVINO's INT8 matrix product is no faster than float32 on AVX2.
 
@@ -141,13 +159,17 @@ def quantised(network: Network, scheme: Scheme) -> Network:
     if not activations:
         raise FeodError(NOT_CALIBRATED)
 
-    def replacement(name: str, layer: FoldedConv | nn.Linear) -> nn.Module:
+    def replacement(name: str, layer: FoldedConv | nn.Conv2d | nn.Linear) -> nn.Module:
         if name not in activations or name.startswith(network.float_layers):
             return layer
         if isinstance(layer, nn.Linear):
             large = layer.weight.numel() >= LEAST_LINEAR_WEIGHTS and "bbox_embed" not in name
             return Int8Linear(layer, activations[name], scheme) if large else layer
-        if layer.conv.in_channels < LEAST_CONV_INPUTS:
+        if isinstance(layer, nn.Conv2d):
+            layer = FoldedConv(layer)
+        if name.startswith(network.uneven_layers):
+            return EqualisedConv(layer, activations[name], scheme) if scheme.unsigned else layer
+        if not scheme.unsigned and layer.conv.in_channels < LEAST_SYMMETRIC_INPUTS:
             return layer
         return Int8Conv(layer, activations[name], activations.get(f"{name}:shortcut"), scheme)
 
@@ -155,5 +177,5 @@ def quantised(network: Network, scheme: Scheme) -> Network:
     for stream in list[Any](network.modules()):
         if scheme.unsigned and isinstance(getattr(stream, "normalize", None), NormalizeFrame):
             stream.trunk.stem, stream.normalize = PixelStem(stream.trunk.stem, stream.normalize, scheme), Pixels()
-    replace_modules(network, FoldedConv | nn.Linear, replacement)
+    replace_modules(network, FoldedConv | nn.Conv2d | nn.Linear, replacement)
     return network.eval()

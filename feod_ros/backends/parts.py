@@ -18,12 +18,12 @@ Part = Callable[..., Sequence[Tensor]]
 
 
 class FoldedConv(nn.Module):
-    """A `ConvNorm` whose norm has become the convolution's scale and bias."""
+    """A `ConvNorm` whose norm has become the convolution's scale and bias, or a plain convolution."""
 
-    def __init__(self, layer: ConvNorm) -> None:
+    def __init__(self, layer: ConvNorm | nn.Conv2d) -> None:
         super().__init__()
-        self.conv = fuse_conv_bn_eval(layer.conv, layer.norm)
-        self.relu = layer.relu
+        self.conv = fuse_conv_bn_eval(layer.conv, layer.norm) if isinstance(layer, ConvNorm) else layer
+        self.relu = isinstance(layer, ConvNorm) and layer.relu
 
     def forward(self, features: Tensor, shortcut: Tensor | None = None) -> Tensor:
         features = self.conv(features)

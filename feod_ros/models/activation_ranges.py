@@ -25,12 +25,14 @@ def measure_activation_ranges(network: Network, batches: Iterable[tuple[Tensor, 
     def observe(name: str, module: nn.Module, inputs: tuple[Tensor, ...]) -> None:
         for suffix, tensor in zip(("", ":shortcut"), inputs, strict=False):
             if tensor is not None:
-                channels_last = tensor.movedim(1, -1) if isinstance(module, ConvNorm) else tensor
+                channels_last = tensor.movedim(1, -1) if not isinstance(module, nn.Linear) else tensor
                 samples = len(tensor) if tensor.ndim > 2 else 1
                 values = channels_last.float().reshape(samples, -1, channels_last.shape[-1])
                 seen[name + suffix].append(torch.stack([values.amin(1), values.amax(1), values.mean(1)], 1).cpu())
 
-    layers = {name: module for name, module in network.named_modules() if isinstance(module, ConvNorm | nn.Linear)}
+    kinds = ConvNorm, nn.Conv2d, nn.Linear
+    layers = {name: module for name, module in network.named_modules() if isinstance(module, kinds)}
+    layers = {name: module for name, module in layers.items() if not name.endswith(".conv")}  # Those are ConvNorms'.
     hooks = [module.register_forward_pre_hook(partial(observe, name)) for name, module in layers.items()]
     was_training = network.training
     try:

@@ -43,7 +43,9 @@ class Network(nn.Module):
     presets: ClassVar[Mapping[str, Any]]
     """The configurations `paper` and `shipped`."""
     float_layers: ClassVar[tuple[str, ...]] = ()
-    """The starts of the names of layers that INT8 would harm."""
+    """The starts of the names of layers that stay out of INT8."""
+    uneven_layers: ClassVar[tuple[str, ...]] = ()
+    """Likewise, of convolutions whose input channels must be equalised to share one INT8 step."""
     cuda_streams: ClassVar[int] = 6
     """How many branches a CUDA graph runs side by side. Each edge between streams has a cost."""
     distils: ClassVar[Literal["maps", "tokens"]] = "maps"

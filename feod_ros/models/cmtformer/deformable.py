@@ -34,7 +34,7 @@ class Sampler(nn.Module):
         sums = []
         for level, shape, grid, weight in zip(levels, shapes, grids.unbind(2), weights, strict=True):
             # The channels stay last in memory, which spares a slow copy.
-            maps = level.transpose(1, 2).flatten(0, 1).float().mT.unflatten(-1, shape)
+            maps = level.transpose(1, 2).flatten(0, 1).float().transpose(1, 2).unflatten(-1, shape)
             sums.append((functional.grid_sample(maps, grid, align_corners=False) * weight).sum(-1))
         summed = sum(sums[1:], sums[0]).unflatten(0, (values.shape[0], -1))
         return summed.flatten(1, 2).transpose(1, 2).to(values.dtype)

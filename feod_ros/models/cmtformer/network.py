@@ -27,8 +27,8 @@ class CMTFormer(Network):
 
     name = "cmtformer"
     presets = PRESETS
-    # They read only DETR's learnt queries, so a compiler works them out once. OpenVINO cannot do that in INT8.
-    float_layers = ("decoder.layers.0.self_attn.", "decoder.layers.0.encoder_attn.q_proj")
+    # The first two read only the learnt queries, so a compiler works them out once. OpenVINO cannot do that in INT8.
+    float_layers = ("decoder.layers.0.self_attn.", "decoder.layers.0.encoder_attn.q_proj", "frame_stream.input_proj")
     cuda_streams = 20
     distils = "tokens"
     event_stem = "event_stream.stem"

@@ -32,6 +32,8 @@ class HyperFeodConfig(NetworkConfig):
         (0.05, 0.25),
         (0.25, 0.5),
     )
+    context_stride: int = 1
+    """Hyperedges join cells that are pooled over squares of this side, and the router reads those too."""
     active_experts: int = 2
     shared_expert: bool = True
     expert_hidden: int = 1104
@@ -46,6 +48,8 @@ class HyperFeodConfig(NetworkConfig):
             raise FeodError("each expert needs neighbours and keep_ratios, and active_experts cannot outnumber them")
         if not all(0 < low <= high <= 1 for low, high in self.keep_ratios):
             raise FeodError("each of keep_ratios must be a low and a high share, above 0 and at most 1")
+        if self.context_stride not in (1, 2):
+            raise FeodError("context_stride must be 1 or 2")
         if self.event_stride * 2 ** len(self.widths) != 32 or self.event_stride != (2 if self.mobilenet else 1):
             raise FeodError("the streams must end at stride 32: 5 widths, or 4 with mobilenet and event_stride 2")
         if len(self.rgb_depths) != (3 if self.mobilenet else len(self.widths)):
@@ -63,7 +67,9 @@ PRESETS = {
         mobilenet=True,
         head_width=96,
         fusion_width=128,
-        keep_ratios=(*((0.02, 0.08), (0.08, 0.16), (0.16, 0.25)) * 2, (0.02, 0.12), (0.12, 0.25)),
+        keep_ratios=(*((0.01, 0.02), (0.02, 0.04), (0.04, 0.06)) * 2, (0.01, 0.03), (0.03, 0.06)),
+        context_stride=2,
+        shared_expert=False,
         expert_hidden=128,
         event_shortcuts=True,
         shortcut_dropout=0.15,

@@ -26,14 +26,19 @@ class Hypergraph(NamedTuple):
     """(batch, targets, 2 * k, width): each target's hyperedge, of k RGB cells and then k event cells."""
 
 
-def sample_nodes(fused: Tensor, context: Tensor, activity: Tensor, count: int, k: int) -> Hypergraph:
-    """fused: (batch, cells, width). context: (batch, 2, cells, width), RGB and events. activity: (batch, cells)."""
+def sample_nodes(
+    fused: Tensor, context: Tensor, activity: Tensor, count: int, k: int, covering: Tensor | None = None
+) -> Hypergraph:
+    """fused: (batch, cells, width). context: (batch, 2, context cells, width), RGB and events.
+
+    activity: (batch, cells). covering: (cells,), each cell's place in the context, where that is coarser.
+    """
     # Where events say nothing, as at a red light, the strongest features decide.
     cells = (activity.float() + 1e-3 * fused.detach().abs().mean(-1).float()).topk(count).indices
     # The squares of a float16 norm overflow above 256, so the features are brought to at most 1 first.
     bounded = context.detach() / context.detach().abs().amax(-1, keepdim=True).clamp(min=1)
     unit = functional.normalize(bounded, dim=-1, eps=1e-3)
-    similarity = _rows(unit, cells) @ unit.transpose(2, 3)
+    similarity = _rows(unit, cells if covering is None else covering[cells]) @ unit.transpose(2, 3)
     rgb, events = similarity.topk(k).indices.unbind(1)
     members = _rows(context.flatten(1, 2), torch.cat([rgb, events + context.shape[2]], -1).flatten(1))
     return Hypergraph(cells, _rows(fused, cells), members.unflatten(1, (count, 2 * k)))

@@ -45,8 +45,10 @@ class SparseMixture(nn.Module):
         top, chosen = probabilities.topk(logits.shape[1] if soft else self.config.active_experts)
         return chosen, top / (top.sum(-1, keepdim=True) + EPSILON)
 
-    def forward(self, fused: Tensor, rgb: Tensor, events: Tensor, activity: Tensor) -> tuple[Tensor, Tensor]:
-        """Features are (batch, cells, width) and activity is (batch, cells). Gives Z_fuse and the router's logits."""
+    def forward(
+        self, fused: Tensor, rgb: Tensor, events: Tensor, activity: Tensor, covering: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Features are (batch, cells, width); see `sample_nodes` for the rest. Gives Z_fuse and the router's logits."""
         cells = fused.shape[1]
         both = torch.cat([rgb, events], -1)
         # The router's last layer is linear, so pooling before it is the same as pooling after.
@@ -54,7 +56,8 @@ class SparseMixture(nn.Module):
         chosen, gates = self.gates(logits)
 
         count = math.ceil(cells * max(high for _, high in self.config.keep_ratios))
-        graph = sample_nodes(fused, torch.stack([rgb, events], 1), activity, count, max(self.config.neighbours))
+        context = torch.stack([rgb, events], 1)
+        graph = sample_nodes(fused, context, activity, count, max(self.config.neighbours), covering)
         updates = self.experts(graph, fused, chosen)
         # One product weighs the experts and scatters their updates, and every runtime gets a product right.
         selection = torch.arange(cells, device=fused.device)[:, None] == graph.cells[:, None]

@@ -16,6 +16,7 @@ from feod_ros.models.hyper_feod.mixture import SparseMixture
 from feod_ros.models.hyper_feod.neck import Neck
 from feod_ros.models.hyper_feod.streams import ConvStream, MobileStream, compress_counts
 from feod_ros.models.layers import ConvNorm, NormalizeFrame
+from feod_ros.models.tables import Shapes, constant, shapes_of
 
 AGE_SCALE_S = 0.1
 
@@ -23,8 +24,8 @@ AGE_SCALE_S = 0.1
 class HyperFeod(Network):
     name = "hyper_feod"
     presets = PRESETS
-    # MobileNet's channels differ too much in scale to share one step, above all on a dark frame.
-    float_layers = ("rgb_stream.trunk.", "rgb_stream.mix3.0", "rgb_stream.mix4.0", "rgb_stream.mix5.0")
+    float_layers = ("head.classes",)
+    uneven_layers = ("rgb_stream.trunk.", "rgb_stream.mix3.0", "rgb_stream.mix4.0", "rgb_stream.mix5.0")
     event_stem = "event_stream.stages.0"
     fusion_modules = ("align_events", "merge", "mixture", "inject", "shortcuts")
     class_axes = MappingProxyType({"head.classes.*": (0, 1)})
@@ -73,20 +74,30 @@ class HyperFeod(Network):
         event_maps = self._event_maps(window)
         events = self.align_events(event_maps)
         fused = self.merge(torch.cat([rgb, events], 1))
-        routing, penalties = {}, {}
+        penalties = {}
         if self.mixture is not None:
-            activity = functional.avg_pool2d(window.abs(), 16 // self.config.event_stride).mean(1).flatten(1)
-            tokens = (features.permute(0, 2, 3, 1).flatten(1, 2) for features in (fused, rgb, events))
-            mixed, routing["router_logits"] = self.mixture(*tokens, activity)
-            penalties = self.mixture.penalties(routing["router_logits"]) if self.training else {}
-            fused = mixed.unflatten(1, fused.shape[2:]).permute(0, 3, 1, 2)
+            fused, router_logits = self._mix(self.mixture, fused, rgb, events, window)
+            penalties = self.mixture.penalties(router_logits) if self.training else {}
         maps = self.inject(rgb_maps, fused)
         if self.shortcuts is not None:
             maps = self.shortcuts(maps, event_maps, frame_age)
         predictions = self.head(self.neck(maps))
-        predictions.for_loss.update(routing, rgb_p4=rgb_maps[1], rgb_p5=rgb_maps[2])
+        predictions.for_loss.update(rgb_p4=rgb_maps[1], rgb_p5=rgb_maps[2])
         predictions.penalties.update(penalties)
         return predictions
+
+    def _mix(
+        self, mixture: SparseMixture, fused: Tensor, rgb: Tensor, events: Tensor, window: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The mixture on maps: Z_fuse, and the router's logits."""
+        activity = functional.avg_pool2d(window.abs().mean(1, keepdim=True), 16 // self.config.event_stride)
+        covering = None
+        if self.config.context_stride > 1 and activity[0].numel() >= 4 * max(self.config.neighbours):
+            rgb, events = (functional.avg_pool2d(features, 2) for features in (rgb, events))
+            covering = constant(_covering_cells, shapes_of([rgb]), fused.device, torch.int64)
+        tokens = (features.flatten(2).transpose(1, 2) for features in (fused, rgb, events))
+        mixed, router_logits = mixture(*tokens, activity.flatten(1), covering)
+        return mixed.transpose(1, 2).unflatten(2, fused.shape[2:]), router_logits
 
     def _event_maps(self, window: Tensor) -> list[Tensor]:
         if not self.training or window.is_cuda:
@@ -96,6 +107,12 @@ class HyperFeod(Network):
         rows = torch.where(active, torch.arange(len(window)), active.int().argmin())
         distinct, places = rows.unique(return_inverse=True)
         return [_samples(maps, places) for maps in self.event_stream(_samples(window, distinct))]
+
+
+def _covering_cells(shapes: Shapes) -> Tensor:
+    """For each cell of a map twice as fine as `shapes[0]`, the number of the coarse cell that holds it."""
+    rows, columns = shapes[0]
+    return (torch.arange(2 * rows)[:, None] // 2 * columns + torch.arange(2 * columns) // 2).flatten()
 
 
 def _samples(maps: Tensor, rows: Tensor) -> Tensor:
