@@ -70,10 +70,16 @@ NETWORKS = Cache("", 2 << 30)
 KERNELS = Cache("kernels", 128 << 20)
 
 
-def cached(key: object, build: Callable[[], bytes]) -> bytes:
+class NotCachedError(Exception):
+    """For a caller that has something better to do than wait for a compiler."""
+
+
+def cached(key: object, build: Callable[[], bytes] | None) -> bytes:
     """What `build` gave for this key, now or in an earlier run."""
     content = NETWORKS.load(key)
     if content is None:
+        if build is None:
+            raise NotCachedError
         content = build()
         NETWORKS.store(key, content)
     return content

@@ -10,27 +10,56 @@ import pickle
 import re
 import sys
 from collections.abc import Callable
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
 import numba
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
+from numba.core.registry import CPUDispatcher
 from numba.core.serialize import dumps
 
-from feod_ros.cache import KERNELS
+from feod_ros.cache import KERNELS, NotCachedError
 
 _IMPORT = re.compile(r"^(?:from|import) (feod_ros[\w.]*)(?: import (\([^)]*\)|.*))?", re.MULTILINE)
+_may_compile = ContextVar("may_compile", default=True)
 
 
 def njit(*, cache: bool = False, **options: Any) -> Callable[[Callable], Any]:
     def decorate(function: Callable) -> Any:
-        kernel = numba.njit(**options)(function)
-        if cache and not numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+            return function
+        kernel = numba.njit(no_cfunc_wrapper=True, **options)(function)
+        kernel.callee = numba.njit(no_cfunc_wrapper=True, no_cpython_wrapper=True, **options)(function)
+        kernel.__class__ = _Kernel
+        if cache:
             kernel._cache = _KernelCache(function)
         return kernel
 
     return decorate
+
+
+def runs_from_cache(warm_up: Callable[[], object]) -> bool:
+    """Run `warm_up`, but give up at the first kernel that would have to be compiled."""
+    token = _may_compile.set(False)
+    try:
+        warm_up()
+    except NotCachedError:
+        return False
+    finally:
+        _may_compile.reset(token)
+    return True
+
+
+class _Kernel(CPUDispatcher):
+    """Other kernels call a twin that Python cannot: unpacking Python's objects is a third of the code to compile."""
+
+    callee: CPUDispatcher
+
+    @property
+    def _numba_type_(self) -> Any:
+        return self.callee._numba_type_
 
 
 class _KernelCache(NullCache):
@@ -46,6 +75,8 @@ class _KernelCache(NullCache):
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         target_context.refresh()
         content = KERNELS.load((self._key, str(sig), target_context.codegen().magic_tuple()))
+        if content is None and not _may_compile.get():
+            raise NotCachedError
         return content and CompileResult._rebuild(target_context, *pickle.loads(content))
 
     def save_overload(self, sig: Any, cres: Any) -> None:

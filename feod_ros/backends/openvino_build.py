@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 import torch
+import torch.fx.config
 from torch import Tensor, nn
 
 from feod_ros.backends import int8
@@ -16,6 +17,7 @@ from feod_ros.size import Size
 def compile_parts(load: Callable[[], Network], input_size: Size, options: dict, quantise: bool) -> bytes:
     """The compiled frame part's length in 8 bytes, the frame part, and the event part."""
     torch.set_num_threads(1)  # Idle threads spin, and the program that waits for us may be taking in events.
+    torch.fx.config.do_not_emit_stack_traces = True
     network = int8.quantised(load(), int8.CPU) if quantise else folded(load())
     inputs = example_inputs(network, input_size)
     frame = _compile(FramePart(network), [inputs["frame"]], options)

@@ -96,7 +96,7 @@ class NetworkStage:
         return self._open_detector is not None
 
     def run(self, job: Job) -> Result:
-        detector, monitor = self._detector_for(job.view.size), self._monitor
+        detector, monitor = self.detector_for(job.view.size), self._monitor
         if monitor is None or monitor.view is not job.view or self._monitored_epoch != job.epoch:
             monitor = self._monitor = CameraMonitor(job.view, has_changed=bool(monitor and monitor.has_changed))
             self._monitored_epoch, self._epoch = job.epoch, None
@@ -122,7 +122,7 @@ class NetworkStage:
         except Exception as error:  # Only advice is lost.
             log.warning("could not check the cameras' alignment: %s", error)
 
-    def _detector_for(self, size: Size) -> Detector | None:
+    def detector_for(self, size: Size) -> Detector | None:
         if self._open_detector and (self.detector is None or size != self._size):
             self.detector = None  # Frees the old one first.
             self.detector, self._size, self._epoch = self._open_detector(size), size, None

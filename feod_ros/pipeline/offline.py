@@ -2,7 +2,7 @@
 
 import bisect
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
@@ -10,6 +10,7 @@ from feod_ros.errors import FeodError
 from feod_ros.inputs import EventChunk, ExternalDetections, Frame, Input
 from feod_ros.pipeline.core import Pipeline, rig_of
 from feod_ros.pipeline.health_report import HealthReport
+from feod_ros.pipeline.kernels import compile_aside, warm_up_windows
 from feod_ros.pipeline.mask import load_mask
 from feod_ros.pipeline.network import NetworkStage, OpenDetector, load_model
 from feod_ros.pipeline.runners import DelayedRunner
@@ -17,6 +18,8 @@ from feod_ros.pipeline.tick import Output
 from feod_ros.recordings import Recording
 from feod_ros.rig.synchroniser import JUMP_AHEAD_US, Restart, synchronised
 from feod_ros.settings import Settings
+from feod_ros.size import Size
+from feod_ros.tracking import Tracker
 
 MAX_DELAY_MS = 5_000
 REORDER_US = 500_000
@@ -59,10 +62,16 @@ def replay(
     settings = settings or Settings()
     rig = rig_of(settings)
     load_mask(settings)  # A bad file is refused before the network is loaded.
+    wait_for_kernels = compile_aside(warm_up_windows, *[Tracker.warm_up] * settings.tracking)
     stage = NetworkStage(None if settings.is_external else open_detector or load_model(settings)[0])
     pipeline = Pipeline(DelayedRunner(stage, delay_us if stage.has_network else 0), settings, rig)
+
+    def get_ready(view: Size) -> None:
+        stage.detector_for(view)
+        wait_for_kernels()
+
     report = HealthReport()
-    replayer = _Replayer(pipeline, report, ticks_us, delay_us)
+    replayer = _Replayer(pipeline, report, ticks_us, delay_us, get_ready)
     for item in synchronised(inputs, settings.clock, rig.time_offset_us if rig else 0):
         yield from replayer.add(item)
     yield from replayer.finish()
@@ -72,7 +81,16 @@ def replay(
 class _Replayer:
     """Turns the order of arrival into the order of time, ticking on the way."""
 
-    def __init__(self, pipeline: Pipeline, report: HealthReport, ticks_us: Sequence[int] | None, delay_us: int) -> None:
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        report: HealthReport,
+        ticks_us: Sequence[int] | None,
+        delay_us: int,
+        get_ready: Callable[[Size], None],
+    ) -> None:
+        """`get_ready` is told the view before the first tick."""
+        self._get_ready = get_ready
         self._pipeline, self._report, self._ticks_us, self._delay_us = pipeline, report, ticks_us, delay_us
         self._detections: deque[ExternalDetections] = deque()
         self._from_arrival_us = 0
@@ -151,6 +169,8 @@ class _Replayer:
             self._pipeline.add(self._frames.popleft())
         while self._detections and self._detections[0].arrival_us + self._from_arrival_us + self._delay_us <= t_us:
             self._pipeline.add(self._detections.popleft())
+        if self._done_us is None and (view := self._pipeline.geometry.view):
+            self._get_ready(view.size)
         self._done_us = t_us
         outputs = self._pipeline.tick(t_us)
         self._report.add(t_us, self._pipeline)

@@ -21,6 +21,7 @@ from feod_ros.events.remap import Remap
 from feod_ros.ground.names import NODE_NAME
 from feod_ros.logs import logging_to
 from feod_ros.pipeline.core import rig_of
+from feod_ros.pipeline.kernels import compile_aside, warm_up_windows
 from feod_ros.pipeline.mask import load_mask
 from feod_ros.pipeline.network import OpenDetector, load_model
 from feod_ros.rig.rig_file import Rig
@@ -108,11 +109,10 @@ class DetectorNode(LifecycleNode):
         load_mask(self.settings)
         if not self.settings.is_external:
             check_backend(self.settings.backend)
+        wait_for_tracker = compile_aside(Tracker.warm_up)
         open_detector, self._class_names = load_model(self.settings, live=True)
-        log.info("loading the event kernels; the first start compiles them, which takes up to a minute")
-        messages.warm_up()
-        Tracker.warm_up()
-        Remap.warm_up()
+        for step in messages.warm_up, warm_up_windows, Remap.warm_up, wait_for_tracker, Tracker.warm_up:
+            step()
         self._configured = open_detector, rig, Publishers(self)
 
     def _activate(self) -> None:

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from feod_ros import jit
+from feod_ros.pipeline.kernels import compile_aside
 
 KERNEL = """
 from feod_ros.jit import njit
@@ -14,6 +15,10 @@ from feod_ros.step import STEP
 @njit(cache=True, nogil=True)
 def advance(value):
     return value + STEP
+"""
+WARM_UP = """
+def warm_up():
+    advance(1)
 """
 
 
@@ -53,6 +58,21 @@ def test_a_damaged_kernel_is_compiled_again_and_repaired(start, tmp_path, damage
     (entry,) = (tmp_path / "cache").rglob("*.compiled")
     entry.write_bytes(damage(entry.read_bytes()))
     assert [start(), start()] == [(11, False), (11, True)]
+
+
+def test_a_kernel_that_another_calls_can_still_be_called_from_python():
+    double = jit.njit()(lambda value: 2 * value)
+    assert [jit.njit()(lambda value: double(value) + 1)(3), double(3)] == [7, 6]
+
+
+def test_kernels_are_compiled_aside_and_then_only_loaded(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    (tmp_path / "aside.py").write_text(KERNEL.replace("from feod_ros.step import STEP", "STEP = 1") + WARM_UP)
+    monkeypatch.syspath_prepend(tmp_path)
+    aside = importlib.import_module("aside")
+    compile_aside(aside.warm_up)()
+    assert not aside.advance.signatures
+    assert jit.runs_from_cache(aside.warm_up)
 
 
 def test_a_cache_that_cannot_be_made_costs_time_and_is_named_once(start, tmp_path, caplog):

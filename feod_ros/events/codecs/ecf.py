@@ -16,6 +16,8 @@ from feod_ros.jit import njit
 HDF5_FILTER = 0x8ECF
 _MAX_EVENTS = 0xFFFF
 _HEADER_BYTES = 12
+_ROW_RUNS, _POLARITY_RUNS = (2, 5), (1, 7)
+"""The bytes of a run, and how many of their bits hold its length."""
 
 
 def decode_ecf(chunk: bytes) -> Events:
@@ -30,10 +32,11 @@ def decode_ecf(chunk: bytes) -> Events:
         addresses = _unpack(data, at, count, 24)
         events.y[:], events.x[:], events.p[:] = addresses >> 12 & 0x7FF, addresses >> 1 & 0x7FF, addresses & 1
     elif packs_columns:
-        addresses = _unpack(data, _read_rows(data, at, events.y), count, 12)
+        addresses = _unpack(data, _read_runs(data, at, *_ROW_RUNS, events.y), count, 12)
         events.x[:], events.p[:] = addresses >> 1, addresses & 1
     else:
-        _read_polarities(data, _read_columns(data, _read_rows(data, at, events.y), events.x), events.p)
+        at = _read_columns(data, _read_runs(data, at, *_ROW_RUNS, events.y), events.x)
+        _read_runs(data, at, *_POLARITY_RUNS, events.p)
     return events
 
 
@@ -81,15 +84,16 @@ def _read_times(data: NDArray, at: int, t_us: int, t: NDArray) -> int:
 
 
 @njit(cache=True, nogil=True)
-def _read_rows(data: NDArray, at: int, y: NDArray) -> int:
+def _read_runs(data: NDArray, at: int, length: int, run_bits: int, values: NDArray) -> int:
+    """A number of `length` bytes holds a value and a run's length. All ones say that a longer length follows."""
     done = 0
-    while done < len(y):
-        row, run = divmod(_number(data, at, 2), 32)
-        at += 2
-        if run == 31:
+    while done < len(values):
+        value, run = divmod(_number(data, at, length), 1 << run_bits)
+        at += length
+        if run == (1 << run_bits) - 1:
             run, at = _number(data, at, 2), at + 2
-        for i in range(done, min(done + run, len(y))):
-            y[i] = row
+        for i in range(done, min(done + run, len(values))):
+            values[i] = value
         done += run
     return at
 
@@ -106,16 +110,3 @@ def _read_columns(data: NDArray, at: int, x: NDArray) -> int:
                 x[done] = column + offset
                 done += 1
     return at
-
-
-@njit(cache=True, nogil=True)
-def _read_polarities(data: NDArray, at: int, p: NDArray) -> None:
-    done = 0
-    while done < len(p):
-        polarity, run = divmod(_number(data, at, 1), 128)
-        at += 1
-        if run == 127:
-            run, at = _number(data, at, 2), at + 2
-        for i in range(done, min(done + run, len(p))):
-            p[i] = polarity
-        done += run

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from vision_msgs.msg import Detection2DArray
 
+from feod_ros.backends.child import end_with_parent
 from feod_ros.errors import FeodError
 from feod_ros.inputs import EventChunk, Input
 from feod_ros.outputs.cdr import stamp_us_of
@@ -38,7 +40,7 @@ class Measurement:
 
 @contextmanager
 def running(command: Sequence[str]) -> Iterator[subprocess.Popen]:
-    with subprocess.Popen(command) as process:
+    with subprocess.Popen(command, preexec_fn=partial(end_with_parent, os.getpid(), signal.SIGTERM)) as process:
         try:
             yield process
         finally:
