@@ -7,8 +7,7 @@ from __future__ import annotations
 
 import logging
 import math
-from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
 
 from feod_ros.backends import find_network, open_detector
@@ -31,6 +30,23 @@ GREATEST_ENLARGEMENT = 2.5
 """Of the view's sides. Beyond it, events are coarser than any in training."""
 
 
+@dataclass(frozen=True)
+class Opener:
+    """Opens the network for a view. Its size follows `power`, so a batch can keep that while it lowers `threads`."""
+
+    network: LazyNetwork
+    power: float
+    backend: str
+    threads: int | None
+    live: bool
+
+    def __call__(self, view: Size) -> Detector:
+        network = sized_for_machine(self.network, view, self.power)
+        detector = open_detector(network, view, self.backend, self.threads, live=self.live)
+        detector.model = network.model
+        return detector
+
+
 def detector_opener(
     model: str = "auto",
     weights: Path | None = None,
@@ -40,20 +56,14 @@ def detector_opener(
     threads: int | None = None,
     input_size: Size | None = None,
     live: bool = False,
-) -> tuple[Callable[[Size], Detector], tuple[str, ...]]:
+) -> tuple[Opener, tuple[str, ...]]:
     """A way to open the network for a view, and its class names. Whatever is not given is chosen for this machine."""
     power = computing_power(backend, threads)
     by_default = model == "auto" and not weights
     network = default_network(power, detr_folder) if by_default else find_network(model, weights, detr_folder)
     if input_size:
         network = network.configured(fixed_input_size=tuple(input_size))
-    return partial(_open, network, power, backend, threads, live), tuple(network.config.class_names)
-
-
-def _open(network: LazyNetwork, power: float, backend: str, threads: int | None, live: bool, view: Size) -> Detector:
-    detector = open_detector(sized_for_machine(network, view, power), view, backend, threads, live=live)
-    detector.model = network.model
-    return detector
+    return Opener(network, power, backend, threads, live), tuple(network.config.class_names)
 
 
 def computing_power(backend: str, threads: int | None) -> float:

@@ -1,17 +1,14 @@
 """`feod detect`: the node's pipeline over a recording, into files."""
 
 import argparse
-import importlib
 from contextlib import ExitStack
 from pathlib import Path
 
 from feod_ros.cli.options import add_settings, settings_from
-from feod_ros.cli.recording import add_recording, recording_from, with_progress
-from feod_ros.errors import FeodError
+from feod_ros.cli.recording import add_recording, with_progress
 from feod_ros.files import refuse_overwriting
+from feod_ros.outputs.writers import Source, check_suffix, open_writer
 from feod_ros.settings import Settings
-
-WRITERS = {".jsonl": "jsonl", ".mp4": "video", ".mcap": "bag", ".json": "coco"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,27 +28,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from feod_ros.batch.run import Run
+
     settings, outs = settings_from(arguments), list({out.resolve(): out for out in arguments.out}.values())
     for out in outs:
-        if out.suffix.lower() not in WRITERS:
-            raise FeodError(f"--out must end in {', '.join(WRITERS)}, not {out.name}")
-        if settings.is_external and WRITERS[out.suffix.lower()] == "coco":
-            raise FeodError("COCO output holds our network's boxes, and the external model runs none")
-    arguments.detections_topic = settings.detections_topic(arguments.detections_topic)
-    recording = recording_from(arguments)
+        check_suffix(out.suffix.lower(), settings, "--out")
+    topics = arguments.events_topic, arguments.image_topic, arguments.detections_topic, arguments.odom_topic
+    run = Run(settings, arguments.delay_ms, *topics)
+    recording = run.open(arguments.recording)
     for out in outs:
         refuse_overwriting(recording.path, out)
-
-    from feod_ros.pipeline.health_report import log_lost_packets
-    from feod_ros.pipeline.locating import with_tracks_3d
-    from feod_ros.pipeline.offline import checked_delay_us, replay, settings_for
-
-    settings = settings_for(recording, settings)
-    outputs = replay(with_progress(recording), settings, delay_us=checked_delay_us(arguments.delay_ms))
     with ExitStack() as files:
-        modules = [importlib.import_module(f"feod_ros.outputs.{WRITERS[out.suffix.lower()]}") for out in outs]
-        writers = [files.enter_context(module.writer(out)) for module, out in zip(modules, outs, strict=True)]
-        for output in with_tracks_3d(outputs, settings, recording, arguments.odom_topic):
-            for write in writers:
-                write(output)
-    log_lost_packets(recording)
+        writers = [files.enter_context(open_writer(out, Source(recording, settings))) for out in outs]
+        run.feed(writers, recording, with_progress(recording))

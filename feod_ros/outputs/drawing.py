@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import cv2
@@ -43,20 +44,7 @@ def draw(tick: Tick) -> NDArray[np.uint8]:
     """RGB, between 640 and 1280 pixels wide."""
     picture, scale = _background(tick)
     height, width = picture.shape[:2]
-    events = tick.events[:: len(tick.events) // MAX_DRAWN_EVENTS + 1]
-    x, y = ((tick.registration.points_to_frame(np.column_stack([events.x, events.y])) + 0.5) * scale).astype(int).T
-    dot = min(max(round(width / tick.registration.view.width), 1), MAX_DOT_PX)
-    x, y = x - dot // 2, y - dot // 2
-    inside = (x >= 0) & (x <= width - dot) & (y >= 0) & (y <= height - dot)
-    places, polarities = (y * width + x)[inside], POLARITY_COLOURS.take(events.p[inside])
-    painted = picture.copy()
-    for down, across in np.ndindex(dot, dot):
-        painted.view(PIXEL).put(places + down * width + across, polarities)
-    cv2.addWeighted(picture, 0.5, painted, 0.5, 0, picture)
-    if tick.event_outline is not None:
-        outline = (tick.event_outline * scale).round().astype(np.int32)
-        cv2.polylines(picture, [outline], True, EVENT_VIEW_COLOUR, 1, cv2.LINE_AA)
-
+    _paint_events(picture, tick, scale, 0.5)
     boxes = (tick.tracks.boxes * scale).round().astype(int)
     colours = [colour_of(label) for label in tick.tracks.labels.tolist()]
     if located := tick.tracks_3d:
@@ -72,6 +60,17 @@ def draw(tick: Tick) -> NDArray[np.uint8]:
     for label in labels:
         _stamp(picture, label.mask, label.left, label.top, colours[label.row])
     return picture
+
+
+def draw_events(tick: Tick) -> tuple[NDArray[np.uint8], float]:
+    """The events alone, where they lie in the frame, and the picture's scale against the frame."""
+    picture, scale = _background(replace(tick, frame=None))
+    _paint_events(picture, tick, scale, 1.0)
+    return picture, scale
+
+
+def jpeg(rgb: NDArray[np.uint8], quality: int = 95) -> bytes:
+    return cv2.imencode(".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), (cv2.IMWRITE_JPEG_QUALITY, quality))[1].tobytes()
 
 
 def draw_idle(tick: Tick | None, reason: str) -> NDArray[np.uint8]:
@@ -112,6 +111,23 @@ def place_labels(tick: Tick, boxes: NDArray, picture: Size) -> Iterator[Label]:
                 x, y = corners[index].tolist()
                 yield Label(row, x, y, np.pad(mask, ((0, 0), (2, 2))))
                 break
+
+
+def _paint_events(picture: NDArray[np.uint8], tick: Tick, scale: float, opacity: float) -> None:
+    height, width = picture.shape[:2]
+    events = tick.events[:: len(tick.events) // MAX_DRAWN_EVENTS + 1]
+    x, y = ((tick.registration.points_to_frame(np.column_stack([events.x, events.y])) + 0.5) * scale).astype(int).T
+    dot = min(max(round(width / tick.registration.view.width), 1), MAX_DOT_PX)
+    x, y = x - dot // 2, y - dot // 2
+    inside = (x >= 0) & (x <= width - dot) & (y >= 0) & (y <= height - dot)
+    places, polarities = (y * width + x)[inside], POLARITY_COLOURS.take(events.p[inside])
+    painted = picture.copy()
+    for down, across in np.ndindex(dot, dot):
+        painted.view(PIXEL).put(places + down * width + across, polarities)
+    cv2.addWeighted(picture, 1 - opacity, painted, opacity, 0, picture)
+    if tick.event_outline is not None:
+        outline = (tick.event_outline * scale).round().astype(np.int32)
+        cv2.polylines(picture, [outline], True, EVENT_VIEW_COLOUR, 1, cv2.LINE_AA)
 
 
 def _font_size(width: int) -> int:

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feod_ros.files import atomic_output
-from feod_ros.pipeline.tick import Output, Tick
+from feod_ros.outputs.writers import Source, Write
+from feod_ros.pipeline.tick import Moment, Output, Tick
 
 
 def rounded(values: NDArray, digits: int) -> list:
@@ -41,10 +42,10 @@ def record(tick: Tick) -> dict:
 
 
 @contextmanager
-def writer(path: Path) -> Iterator[Callable[[Output], None]]:
+def writer(path: Path, source: Source) -> Iterator[Write]:
     with atomic_output(path) as partial, partial.open("w", encoding="utf-8") as file:
 
-        def write(output: Output) -> None:
+        def write(output: Output | Moment) -> None:
             if isinstance(output, Tick):
                 file.write(json.dumps(record(output)) + "\n")
 

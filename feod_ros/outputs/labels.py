@@ -9,6 +9,11 @@ Colour = tuple[int, int, int]
 COLLISION: Colour = (255, 70, 70)
 
 
+def rgba(colour: Colour, brightness: float = 1.0, alpha: float = 1.0) -> tuple[float, float, float, float]:
+    red, green, blue = (brightness * value / 255 for value in colour)
+    return red, green, blue, alpha
+
+
 def id_suffix(track_id: int) -> str:
     return "" if track_id < 0 else f"#{track_id}"
 

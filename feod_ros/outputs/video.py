@@ -1,6 +1,6 @@
 """H.264 video at a constant rate, from pictures at any instants."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -11,9 +11,12 @@ from numpy.typing import NDArray
 from feod_ros.errors import FeodError
 from feod_ros.files import atomic_output
 from feod_ros.outputs.drawing import draw
-from feod_ros.pipeline.tick import Output, Tick
+from feod_ros.outputs.writers import Source, Write
+from feod_ros.pipeline.tick import Moment, Output, Tick
 
 FPS = 50
+THREADS = 4
+"""The encoder's output depends on their number, so it may not follow the machine."""
 MAX_GAP_US = 1_000_000
 """A longer gap, or a jump back, is cut out."""
 
@@ -22,6 +25,7 @@ class VideoWriter:
     def __init__(self, path: Path) -> None:
         self._container = av.open(str(path), "w", "mp4")
         self._stream = self._container.add_stream("libx264", FPS, options={"preset": "ultrafast", "crf": "23"})
+        self._stream.codec_context.thread_count = THREADS
         self._due_us = 0
         self._picture: av.VideoFrame | None = None
         self.count = 0
@@ -65,10 +69,10 @@ def video_file(path: Path) -> Iterator[VideoWriter]:
 
 
 @contextmanager
-def writer(path: Path) -> Iterator[Callable[[Output], None]]:
+def writer(path: Path, source: Source) -> Iterator[Write]:
     with video_file(path) as video:
 
-        def write(output: Output) -> None:
+        def write(output: Output | Moment) -> None:
             if isinstance(output, Tick) and video.wants(output.t_us):
                 video.write(output.t_us, draw(output))
 

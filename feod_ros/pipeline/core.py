@@ -250,8 +250,9 @@ class Pipeline:
         return boxes, keep
 
     def _frame_detections(self, frame: Frame, found: Detections, view: View) -> FrameDetections:
-        found = found[found.scores >= self.settings.threshold]
-        return FrameDetections(frame, replace(found, boxes=view.visible_boxes(found.boxes)[0]), self.class_names)
+        found = replace(found, boxes=view.visible_boxes(found.boxes)[0])
+        is_strong = found.scores >= self.settings.threshold
+        return FrameDetections(frame, found[is_strong], self.class_names, found.scores[~is_strong])
 
     def _in_frame(self, tracks: Tracks, view: View) -> Tracks:
         boxes, keep = self._reported(tracks.boxes, tracks.labels, view)

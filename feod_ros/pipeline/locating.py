@@ -22,7 +22,7 @@ def located(tick: Tick, locator: Locator) -> Tick:
     found = locator.locate(
         tick.t_us, tick.tracks, tick.names(), tick.registration.frame, tick.intrinsics, tick.frame_id
     )
-    return replace(tick, tracks_3d=found)
+    return replace(tick, tracks_3d=found, mount=locator.mount(tick.frame_id))
 
 
 def with_tracks_3d(

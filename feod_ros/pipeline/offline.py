@@ -14,7 +14,7 @@ from feod_ros.pipeline.kernels import compile_aside, warm_up_windows
 from feod_ros.pipeline.mask import load_mask
 from feod_ros.pipeline.network import NetworkStage, OpenDetector, load_model
 from feod_ros.pipeline.runners import DelayedRunner
-from feod_ros.pipeline.tick import Output
+from feod_ros.pipeline.tick import Moment, Output
 from feod_ros.recordings import Recording
 from feod_ros.rig.synchroniser import JUMP_AHEAD_US, Restart, synchronised
 from feod_ros.settings import Settings
@@ -51,13 +51,14 @@ def replay(
     *,
     delay_us: int = 0,
     ticks_us: Sequence[int] | None = None,
+    watch: Callable[[Moment], None] | None = None,
 ) -> Iterator[Output]:
     """Yield a `Tick` at each frame's stamp and at `settings.rate`, unless nothing has looked.
 
     Each frame gets `FrameTracks`, and `FrameDetections` if the network took it. Problems are logged.
 
     `delay_us` holds each network result back, as slower hardware would. `ticks_us`, in order, replaces the ticks at
-    `settings.rate`.
+    `settings.rate`. `watch` hears of each instant before its outputs, even if it has none.
     """
     settings = settings or Settings()
     rig = rig_of(settings)
@@ -71,7 +72,7 @@ def replay(
         wait_for_kernels()
 
     report = HealthReport()
-    replayer = _Replayer(pipeline, report, ticks_us, delay_us, get_ready)
+    replayer = _Replayer(pipeline, report, ticks_us, delay_us, get_ready, watch)
     for item in synchronised(inputs, settings.clock, rig.time_offset_us if rig else 0):
         yield from replayer.add(item)
     yield from replayer.finish()
@@ -88,9 +89,10 @@ class _Replayer:
         ticks_us: Sequence[int] | None,
         delay_us: int,
         get_ready: Callable[[Size], None],
+        watch: Callable[[Moment], None] | None,
     ) -> None:
         """`get_ready` is told the view before the first tick."""
-        self._get_ready = get_ready
+        self._get_ready, self._watch = get_ready, watch
         self._pipeline, self._report, self._ticks_us, self._delay_us = pipeline, report, ticks_us, delay_us
         self._detections: deque[ExternalDetections] = deque()
         self._from_arrival_us = 0
@@ -165,8 +167,10 @@ class _Replayer:
             self._fed_us = int(chunk.events.t[-1])
             if chunk.events.t[0] > t_us:
                 break
+        frames = []
         while self._frames and self._frames[0].t_us <= t_us:
-            self._pipeline.add(self._frames.popleft())
+            frames.append(self._frames.popleft())
+            self._pipeline.add(frames[-1])
         while self._detections and self._detections[0].arrival_us + self._from_arrival_us + self._delay_us <= t_us:
             self._pipeline.add(self._detections.popleft())
         if self._done_us is None and (view := self._pipeline.geometry.view):
@@ -174,4 +178,6 @@ class _Replayer:
         self._done_us = t_us
         outputs = self._pipeline.tick(t_us)
         self._report.add(t_us, self._pipeline)
+        if self._watch:
+            self._watch(Moment(t_us, self._pipeline.health, frames))
         yield from outputs

@@ -1,12 +1,13 @@
 """What the pipeline gives."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
 from feod_ros.detections import Detections
 from feod_ros.events.batch import Events
+from feod_ros.ground.camera import Mount
 from feod_ros.ground.tracks import Tracks3D
 from feod_ros.inputs import Frame, Intrinsics
 from feod_ros.pipeline.health import OK, Health
@@ -21,6 +22,8 @@ class FrameDetections:
     frame: Frame
     detections: Detections
     class_names: tuple[str, ...]
+    weak_scores: NDArray[np.float32] = field(default_factory=lambda: np.empty(0, np.float32))
+    """Of the boxes that were under the threshold."""
 
 
 @dataclass(frozen=True)
@@ -57,9 +60,21 @@ class Tick:
     tracks_3d: Tracks3D | None = None
     health: Health = OK
     """OK, or WARN and why. With ERROR there is no tick."""
+    mount: Mount | None = None
+    """With `tracks_3d`, how the camera stands over the ground."""
 
     def names(self) -> list[str]:
         return [self.class_names[label] for label in self.tracks.labels.tolist()]
+
+
+@dataclass(frozen=True)
+class Moment:
+    """An instant at which a tick was due, whether or not anything could be reported."""
+
+    t_us: int
+    health: Health
+    frames: list[Frame]
+    """Those that time has reached since the last."""
 
 
 Output = Tick | FrameDetections | FrameTracks

@@ -31,7 +31,7 @@ def find_recordings(paths: Iterable[Path]) -> list[Path]:
 
 
 def note_of(output: Path) -> Path:
-    return output.parent / BATCH_FOLDER / output.name
+    return output.parent / BATCH_FOLDER / f"{output.name}.note"
 
 
 def _search(folder: Path, visited: set[Path]) -> Iterator[Path]:

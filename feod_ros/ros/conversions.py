@@ -1,22 +1,13 @@
 """The pipeline's output as ROS messages."""
 
-import math
-
-import numpy as np
 from builtin_interfaces.msg import Time
-from geometry_msgs.msg import Pose, TransformStamped
-from numpy.typing import NDArray
+from geometry_msgs.msg import TransformStamped
 
 from feod_ros.ground.transforms import Matrix, quaternion_of
 
 
 def stamp(t_us: int) -> Time:
     return Time(sec=t_us // 1_000_000, nanosec=t_us % 1_000_000 * 1000)
-
-
-def place(pose: Pose, position: NDArray, heading: float) -> None:
-    pose.position.x, pose.position.y, pose.position.z = np.asarray(position, float).tolist()
-    pose.orientation.z, pose.orientation.w = math.sin(heading / 2), math.cos(heading / 2)
 
 
 def transform_message(parent: str, child: str, pose: Matrix) -> TransformStamped:

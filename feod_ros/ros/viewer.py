@@ -6,11 +6,11 @@ import time
 from collections.abc import Callable
 
 from feod_ros.ground.camera import Mount
-from feod_ros.ground.collision import footprint
 from feod_ros.messages import serialize_image
 from feod_ros.outputs.drawing import draw, draw_idle
+from feod_ros.outputs.marker_array import LIFETIME_S, MarkerArray
+from feod_ros.outputs.markers import markers_of
 from feod_ros.pipeline.tick import Tick
-from feod_ros.ros.markers import LIFETIME_S, Markers
 from feod_ros.ros.publishers import Publishers
 from feod_ros.settings import NodeSettings
 
@@ -39,7 +39,7 @@ class Viewer:
         self._closing.set()
         self._has_news.set()
         self._thread.join()
-        self._topics.markers.publish(Markers(self._ground_frame).message)
+        self._topics.markers.publish(MarkerArray(self._ground_frame).serialised())
         self._attempt("debug_image", lambda: self._publish_picture("the node is not active"))
 
     @property
@@ -74,14 +74,7 @@ class Viewer:
         if not (self._scene and self._topics.markers.get_subscription_count()):
             return
         tick, mount = self._scene
-        if tick.tracks_3d is not None and mount:
-            markers = Markers(tick.tracks_3d.frame_id, self._period_s)
-            markers.add_rig(tick, mount, footprint(self.settings, mount))
-            markers.add_cuboids(tick, tick.tracks_3d, mount)
-        else:
-            markers = Markers(self._ground_frame, self._period_s)
-            markers.add_image_plane(tick)
-        self._topics.markers.publish(markers.message)
+        self._topics.markers.publish(markers_of(tick, mount, self.settings, self._ground_frame, self._period_s))
 
     def _publish_picture(self, why_idle: str | None = None) -> None:
         if not self._topics.debug_image.get_subscription_count():

@@ -67,10 +67,10 @@ def test_rclpy_reads_back_what_we_serialise_whatever_the_padding(frame_id, objec
         assert (cuboid.bbox.center, result.pose.pose, cuboid.bbox.size) == (track.pose, track.pose, track.size)
 
 
-@pytest.mark.parametrize("name", ["Track3D", "Track3DArray"])
+@pytest.mark.parametrize("name", ["Track", "TrackArray", "Track3D", "Track3DArray"])
 def test_bags_get_the_definitions_of_the_message_files(name):
     lines = (Path(__file__).parents[2] / f"msg/{name}.msg").read_text().splitlines()
-    assert cdr.DEFINITIONS_3D[f"feod_ros/msg/{name}"].splitlines() == [x for x in lines if x and x[0] != "#"]
+    assert cdr.DEFINITIONS[f"feod_ros/msg/{name}"].splitlines() == [x for x in lines if x and x[0] != "#"]
 
 
 def test_a_frames_detections_carry_its_exact_header():
