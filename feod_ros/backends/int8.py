@@ -164,7 +164,8 @@ def quantised(network: Network, scheme: Scheme) -> Network:
             return layer
         if isinstance(layer, nn.Linear):
             large = layer.weight.numel() >= LEAST_LINEAR_WEIGHTS and "bbox_embed" not in name
-            return Int8Linear(layer, activations[name], scheme) if large else layer
+            dense = name.endswith("value_proj")  # It reads every cell of the maps.
+            return Int8Linear(layer, activations[name], scheme) if large or dense else layer
         if isinstance(layer, nn.Conv2d):
             layer = FoldedConv(layer)
         if name.startswith(network.uneven_layers):
