@@ -11,6 +11,7 @@ from feod_ros.models.cmtformer.network import CMTFormer
 from feod_ros.size import Size
 
 SIZE = Size(96, 64)
+DETR_PER_PASS = {"detr_per_frame": False, "history_length": 2}
 
 
 def small(preset, **changes):
@@ -33,9 +34,9 @@ def test_the_paper_preset_has_the_papers_size_and_input():
 
 
 @torch.no_grad()
-@pytest.mark.parametrize("preset", PRESETS)
-def test_one_cached_frame_serves_many_windows_as_whole_passes_would(preset):
-    network = small(preset)
+@pytest.mark.parametrize(("preset", "changes"), [("paper", {}), ("shipped", {}), ("shipped", DETR_PER_PASS)])
+def test_one_cached_frame_serves_many_windows_as_whole_passes_would(preset, changes):
+    network = small(preset, **changes)
     frame, _, _ = inputs(network)
     _, windows, ages = inputs(network, 3)
     whole = network(frame.expand(3, -1, -1, -1), windows, ages)
@@ -44,8 +45,22 @@ def test_one_cached_frame_serves_many_windows_as_whole_passes_would(preset):
         split = network.event_part(cache, windows[i : i + 1], ages[i : i + 1])
         torch.testing.assert_close(split.scores[0, :100], whole.scores[i, :100], atol=1e-5, rtol=1e-3)
         torch.testing.assert_close(split.boxes[0, :100], whole.boxes[i, :100], atol=1e-4, rtol=0)
-        torch.testing.assert_close(split.memory[0], whole.memory[i], atol=1e-3, rtol=0)
-    assert not torch.allclose(whole.memory[0], whole.memory[1])
+        if network.config.history_length:
+            torch.testing.assert_close(split.memory[0], whole.memory[i], atol=1e-3, rtol=0)
+            assert not torch.allclose(whole.memory[i], whole.memory[i - 1])
+
+
+@torch.no_grad()
+def test_an_event_pass_of_the_shipped_preset_runs_none_of_detrs_layers():
+    network, ran = small("shipped"), []
+    frame, window, age = inputs(network)
+    for name, part in network.detr_parts().items():
+        part.register_forward_hook(lambda *_, name=name: ran.append(name))
+    cache = network.frame_part(frame)
+    assert sorted(ran) == sorted(network.detr_parts())
+    ran.clear()
+    network.event_part(cache, window, age)
+    assert not ran
 
 
 @torch.no_grad()
@@ -82,8 +97,9 @@ def test_each_fusion_stage_alone_lets_events_in_and_the_baseline_does_not(change
     assert network(frame, window, age).scores.equal(network(frame, 0 * window, age).scores) != uses_events
 
 
-def test_every_trained_tensor_of_the_shipped_preset_has_a_gradient_within_three_steps():
-    network = small("shipped").train()
+@pytest.mark.parametrize("changes", [{}, DETR_PER_PASS])
+def test_every_trained_tensor_of_the_shipped_preset_has_a_gradient_within_three_steps(changes):
+    network = small("shipped", **changes).train()
     trained = {name: parameter for name, parameter in network.named_parameters() if parameter.requires_grad}
     optimiser, reached = torch.optim.SGD(trained.values(), 0.01), []
     for _ in range(3):
