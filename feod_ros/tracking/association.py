@@ -4,7 +4,7 @@ import numpy as np
 from lap import lapjv
 from numpy.typing import NDArray
 
-from feod_ros.boxes import iou
+from feod_ros.boxes import area, intersection, iou
 from feod_ros.detections import Detections
 from feod_ros.tracking.config import Tuning
 
@@ -47,14 +47,25 @@ def newcomers(found: Detections, paired: NDArray, least_score: float, most_iou: 
     return rows[~(second & (new.scores[:, None] < old.scores)).any(axis=1)]
 
 
-def associate(fit: NDArray, tracks: Detections, found: Detections, tuning: Tuning) -> tuple[NDArray, NDArray]:
+def hidden_shares(boxes: NDArray, paired: NDArray, found: Detections, least_score: float) -> NDArray:
+    """How much of each track's box lies behind the others' detections. `found` are those of the `paired` rows."""
+    in_front = (found.boxes[:, 3] > boxes[:, 3:]) & (found.scores > least_score)  # A lower foot is nearer.
+    in_front[paired, np.arange(len(paired))] = False
+    return np.minimum((intersection(boxes, found.boxes) * in_front).sum(axis=1) / area(boxes), 1)
+
+
+def associate(
+    fit: NDArray, tracks: Detections, has_id: NDArray, found: Detections, tuning: Tuning
+) -> tuple[NDArray, NDArray]:
     """Rows of `tracks` and of `found` that pair up, given how well each pair's boxes `fit`."""
     if not fit.size:  # On an empty table, lapjv writes outside its arrays.
         return np.empty(0, np.intp), np.empty(0, np.intp)
     same_class = tracks.labels[:, None] == found.labels
     allowed = fit > np.where(same_class, tuning.min_iou, tuning.other_class_iou)
-    # Weighting by score keeps a weak duplicate from taking a confident track, or the reverse.
-    worth = allowed * fit * np.where(same_class, 1, 0.5) * np.sqrt(np.outer(tracks.scores, found.scores))
+    # An object often has a second, weaker box, and a second track on that. The strong box must go to the track with the
+    # id, even if the two would fit a little better the other way round.
+    claims = np.sqrt(tracks.scores) * np.where(has_id, tuning.id_claim, 1)
+    worth = allowed * fit * np.where(same_class, 1, 0.5) * np.outer(claims, found.scores**tuning.score_power)
     columns = lapjv(-worth, extend_cost=True)[1]  # SciPy's solver takes half a second to import.
     rows = np.flatnonzero(columns >= 0)
     rows = rows[allowed[rows, columns[rows]]]

@@ -30,7 +30,7 @@ class CameraMotion:
     """Step k holds the events with k * STEP_US < t <= (k + 1) * STEP_US."""
 
     def __init__(self, view: Size, tuning: Tuning) -> None:
-        self._tuning, self._shift = tuning, 0
+        self._tuning, self._shift = tuning.for_kernels(), 0
         while view.width >> self._shift > MAX_GRID.width or view.height >> self._shift > MAX_GRID.height:
             self._shift += 1
         shape = (max(view.height >> self._shift, 1), max(view.width >> self._shift, 1))

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, cast
+
+import numpy as np
 
 from feod_ros.errors import FeodError
 
@@ -87,6 +89,7 @@ class Tuning(NamedTuple):
     event_score_rise: float = 0.3
     event_sure_margin: float = 0.3
     event_start_iou: float = 0.3
+    event_agree_iou: float = 0.6
     # Association.
     min_iou: float = 0.33
     other_class_iou: float = 0.55
@@ -98,6 +101,8 @@ class Tuning(NamedTuple):
     start_iou: float = 0.4
     duplicate_iou: float = 0.75
     most_cropped: float = 1.0
+    id_claim: float = 2.0
+    score_power: float = 1.5
     # Events against constant velocity.
     start_advantage: float = 0.03
     advantage_rate: float = 0.3
@@ -115,12 +120,18 @@ class Tuning(NamedTuple):
     score_rise: float = 0.8
     miss_time: float = 0.4
     class_lead: float = 4.0
+    hidden_share: float = 0.9
+    young_time: float = 0.5
     # Published boxes and scores.
     miss_rank_time: float = 0.5
     widening: float = 0.5
     fit_rate: float = 0.26
     start_fit: float = 0.49
     tolerance: float = 0.07
+
+    def for_kernels(self) -> Tuning:
+        """As a NumPy record, which numba passes by address. A tuple this long takes it seconds more to compile."""
+        return cast("Tuning", np.rec.array([tuple(self)], [(name, "f8") for name in self._fields])[0])
 
 
 FRACTIONS = tuple(

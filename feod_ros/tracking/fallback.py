@@ -18,7 +18,7 @@ FADING_US = 300_000
 
 class Fallback:
     def __init__(self, capacity: int, tuning: Tuning) -> None:
-        self._tuning = tuning
+        self._tuning, self._kernel_tuning = tuning, tuning.for_kernels()
         self._states = np.zeros((capacity, *kalman.STATE_SHAPE))
         self._times_us = np.zeros(capacity, np.int64)
         # Running means of the IoU that events gain over constant velocity. New tracks start from the scene's.
@@ -27,7 +27,7 @@ class Fallback:
 
     def states_at(self, slots: NDArray, t_us: int) -> NDArray:
         states = self._states[slots]
-        motion.coast(states, (t_us - self._times_us[slots]) / 1e6, self._tuning)
+        motion.coast(states, (t_us - self._times_us[slots]) / 1e6, self._kernel_tuning)
         return states
 
     def merge(self, slots: NDArray, states: NDArray, new: NDArray, t_us: int) -> None:

@@ -47,14 +47,15 @@ class Lifecycle:
         self._leads[slots] = np.minimum(abs(leads), tuning.class_lead)
         self._confirm(slots, found.scores, seen)
 
-    def miss(self, slots: NDArray, seen: Observation) -> None:
-        slots = slots[self.born_us[slots] < seen.t_us]
-        self.scores[slots] *= (
-            0 if self._config.motion == "hold" else math.exp(-seen.span_s / self._config.tuning.miss_time)
-        )
+    def miss(self, slots: NDArray, hidden: NDArray, seen: Observation) -> None:
+        """Objects in front excuse a miss, by the `hidden` share of the box, unless it may be a young double of one."""
+        tuning, ages_s = self._config.tuning, (seen.t_us - self.born_us[slots]) / 1e6
+        spans_s = seen.span_s * (1 - tuning.hidden_share * hidden * (ages_s > tuning.young_time))
+        slots, spans_s = slots[ages_s > 0], spans_s[ages_s > 0]
+        self.scores[slots] *= 0 if self._config.motion == "hold" else np.exp(-spans_s / tuning.miss_time)
         self.missed_us[slots] = np.maximum(self.missed_us[slots], seen.t_us)
         self._release(slots)
-        patience_us = np.where(self.ids[slots] > 0, 1, self._config.tuning.tentative_life) * self._config.fade_us
+        patience_us = np.where(self.ids[slots] > 0, 1, tuning.tentative_life) * self._config.fade_us
         self._remove(slots[seen.t_us - self.seen_us[slots] > patience_us])
 
     def start(self, found: Detections, seen: Observation) -> NDArray:

@@ -181,7 +181,8 @@ def correct(states: NDArray, boxes: NDArray, noise_scales: NDArray, new: NDArray
 @njit(cache=True, nogil=True)
 def coast(states: NDArray, spans: NDArray, tuning: Tuning) -> None:
     """Move each state on by its span of seconds at constant velocity. A span may be negative."""
-    for row, state in enumerate(states):
+    for row in range(len(states)):
+        state = states[row]  # Iterating would lose its layout, and compile `predict` a second time.
         if spans[row] > 0:
             steps = min(math.ceil(spans[row] / SLICE_S), 4)
             for _ in range(steps):

@@ -27,7 +27,7 @@ class Propagator:
     """The motion of the tracks in a fixed number of slots. States that go in or out are in the picture's pixels."""
 
     def __init__(self, view: Size, capacity: int, use_events: bool, tuning: Tuning) -> None:
-        self._use_events, self._tuning = use_events, tuning
+        self._use_events, self._tuning = use_events, tuning.for_kernels()
         self._slices = Slices(view if use_events else Size(1, 1))
         self._camera = CameraMotion(view if use_events else Size(1, 1), tuning)
         self._scene = Scene(

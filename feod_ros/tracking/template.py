@@ -58,7 +58,7 @@ def standardise(patch: NDArray, weights: NDArray, tuning: Tuning) -> float:
         for i in range(len(cells)):
             cells[i] = (cells[i] - mean) * gain
             energy += weights[i] * cells[i] * cells[i]
-    return math.sqrt(energy)
+    return math.sqrt(np.float64(energy))
 
 
 @njit(cache=True, nogil=True)
@@ -133,15 +133,15 @@ def find(template: NDArray, patch: NDArray, weights: NDArray, pull: tuple[float,
             value = surface[x, y] - pull[0] * (x - REACH) ** 2 - pull[1] * (y - REACH) ** 2
             if value > best:
                 best, best_x, best_y = value, x, y
-    (shift_x, sharp_x), (shift_y, sharp_y) = refine(surface[:, best_y], best_x), refine(surface[best_x], best_y)
+    x, y = min(max(best_x, 1), SHIFTS - 2), min(max(best_y, 1), SHIFTS - 2)
+    shift_x, sharp_x = refine(x, surface[x - 1, best_y], surface[x, best_y], surface[x + 1, best_y])
+    shift_y, sharp_y = refine(y, surface[best_x, y - 1], surface[best_x, y], surface[best_x, y + 1])
     return Peak(min(float(surface[best_x, best_y]), 1.0), shift_x, shift_y, sharp_x, sharp_y)
 
 
 @njit(cache=True, nogil=True)
-def refine(profile: NDArray, index: int) -> tuple[float, float]:
+def refine(middle: int, before: float, at: float, after: float) -> tuple[float, float]:
     """The shift in cells, from a parabola through the peak, and its sharpness: near 0 along a straight edge."""
-    middle = min(max(index, 1), SHIFTS - 2)
-    before, at, after = profile[middle - 1], profile[middle], profile[middle + 1]
     sharpness = max(2 * at - before - after, 1e-3)
     return middle - REACH + min(max((after - before) / (2 * sharpness), -1.0), 1.0), sharpness
 

@@ -12,7 +12,7 @@ from feod_ros.detections import Detections
 from feod_ros.events.batch import Events
 from feod_ros.size import Size
 from feod_ros.tracking import kalman, motion
-from feod_ros.tracking.association import affinity, associate, newcomers, uncropped, without_duplicates
+from feod_ros.tracking.association import affinity, associate, hidden_shares, newcomers, uncropped, without_duplicates
 from feod_ros.tracking.config import TrackerConfig
 from feod_ros.tracking.fallback import Fallback
 from feod_ros.tracking.kalman import ASPECT, MEAN, RATE, SIZE, VALUE, X
@@ -42,7 +42,7 @@ class Tracker:
         self._corner = np.array([*view, *view], np.float64)
         self._propagator = Propagator(view, MAX_TRACKS, self.config.motion == "events", self.config.tuning)
         self._fallback = Fallback(MAX_TRACKS, self.config.tuning)
-        self._life = Lifecycle(self.config)
+        self._life, self._kernel_tuning = Lifecycle(self.config), self.config.tuning.for_kernels()
         # A fit is the running mean of how well the track foresaw its detections, as IoU.
         self._fits = np.zeros(MAX_TRACKS)
         self._found = np.zeros((MAX_TRACKS, 4))
@@ -85,35 +85,42 @@ class Tracker:
         if not self._started or t_us > self._propagator.now_us:
             self.advance(Events.empty(), t_us)
         seen = self._observer.observe(t_us, t_us if frame_us == "same" else frame_us)
-        slots, found = life.slots, self._usable(detections)
+        slots, found, least_score = life.slots, self._usable(detections), tuning.start_share * self.config.threshold
         # Each track has two states: one carried by the events, and one that has coasted since its last detection.
         carried, coasted = self._propagator.states_at(slots, t_us), self._fallback.states_at(slots, t_us)
         by_events = self._fallback.shares(slots, carried, coasted, t_us) < 0.5
         rows, columns, ious = self._pair(carried, coasted, by_events, found)
-        missed = np.delete(np.arange(len(slots)), rows)
+        missed, boxes = np.delete(np.arange(len(slots)), rows), kalman.boxes_of(carried)
+        hidden = hidden_shares(boxes, rows, found[columns], self.config.threshold)
         most_iou = tuning.event_start_iou if seen.age_s else tuning.start_iou
-        fresh = newcomers(found, columns, tuning.start_share * self.config.threshold, most_iou)
+        fresh = newcomers(found, columns, least_score, most_iou)
         if seen.age_s:
             # Only events are new in this result, so it tells nothing of where there are none.
-            known = self._has_events(kalman.boxes_of(carried))
+            known = self._has_events(boxes)
             missed = missed[known[missed] & self._propagator.has_moved(slots[missed], t_us)]
             fresh = fresh[self._has_events(found.boxes[fresh])]
             rows, columns, ious = rows[known[rows]], columns[known[rows]], ious[:, known[rows]]
 
         paired, carried, coasted, by_events = slots[rows], carried[rows], coasted[rows], by_events[rows]
-        self._fits[paired] += seen.weight * tuning.fit_rate * (np.where(by_events, *ious) - self._fits[paired])
+        foreseen = np.where(by_events, *ious)
+        self._fits[paired] += seen.weight * tuning.fit_rate * (foreseen - self._fits[paired])
         # Events cannot be blamed for a path that still waits to be replayed.
         gains, fair = ious[0] - ious[1], self._propagator.is_up_to_date(paired)
         self._fallback.judge(paired[fair], gains[fair], found.scores[columns[fair]], seen.weight)
-        # A filter that has gone astray starts again from the other.
-        misled = (gains < -tuning.misled_margin) & fair
-        outrun = (gains > tuning.misled_margin) & by_events
+        # A filter that has gone astray starts again from the other. Boxes on an old frame scatter too much to tell.
+        margin = np.inf if seen.between_frames else tuning.misled_margin
+        misled, outrun = (gains < -margin) & fair, (gains > margin) & by_events
         carried[misled], coasted[outrun] = coasted[misled], carried[outrun]
 
         life.hit(paired, found[columns], seen)
-        life.miss(slots[missed], seen)
+        life.miss(slots[missed], hidden[missed], seen)
         born = life.start(found[fresh], seen)
         self._fits[born] = tuning.start_fit
+        if seen.between_frames and self.config.motion == "events":
+            # Events carry a settled track better than boxes on an old frame do, so only a clear objection moves it.
+            is_young = t_us - life.born_us[paired] < tuning.young_time * 1e6
+            needy = is_young | ((foreseen < tuning.event_agree_iou) & (found.scores[columns] >= least_score))
+            paired, columns, carried, coasted, misled = (a[needy] for a in (paired, columns, carried, coasted, misled))
         found = found[np.concatenate([columns, fresh[: len(born)]])]
         self._correct(np.concatenate([paired, born]), found, carried, coasted, misled, seen)
 
@@ -166,7 +173,7 @@ class Tracker:
         blank = np.zeros((new.sum(), *kalman.STATE_SHAPE))
         carried, coasted = np.concatenate([carried, blank]), np.concatenate([coasted, blank])
         for states in (carried, coasted):
-            motion.correct(states, boxes, np.outer(weakness, seen.noise_scales(tuning)), new, tuning)
+            motion.correct(states, boxes, np.outer(weakness, seen.noise_scales(tuning)), new, self._kernel_tuning)
         carried[new, :2, MEAN, RATE] = self._propagator.camera_velocity(seen.t_us)
         self._fallback.merge(slots, coasted, new, seen.t_us)
         self._propagator.merge(slots, carried, np.concatenate([misled, new[new]]), seen.t_us)
@@ -193,5 +200,6 @@ class Tracker:
         # The filter that a track trusts less may still find it a detection, but not a weak one.
         trusted, other = np.where(by_events[:, None], fits, fits[::-1])
         known = Detections(boxes[0], life.scores[life.slots].astype(np.float32), life.labels[life.slots])
-        rows, columns = associate(np.maximum(trusted, tuning.coasting_worth * other * ~weak), known, found, tuning)
+        fit = np.maximum(trusted, tuning.coasting_worth * other * ~weak)
+        rows, columns = associate(fit, known, life.ids[life.slots] > 0, found, tuning)
         return rows, columns, np.array([iou(each[rows], found.boxes[columns]).diagonal() for each in boxes])

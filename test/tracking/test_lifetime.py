@@ -197,3 +197,29 @@ def test_broken_boxes_are_dropped(tracker):
 def test_bad_options_are_refused(options):
     with pytest.raises(FeodError):
         TrackerConfig(**options)
+
+
+def test_a_strong_box_stays_with_the_id_though_a_double_fits_it_better(tracker):
+    after(tracker, 0, (100, 100, 0.6, 0))
+    after(tracker, 100_000, (100, 100, 0.6, 0), (114, 100, 0.45, 0))
+    assert after(tracker, 200_000, (109, 100, 0.7, 0), (99, 100, 0.2, 0)).ids.tolist() == [1]
+
+
+@pytest.mark.parametrize(("foot", "kept"), [(160, True), (120, False)])
+def test_a_track_is_published_while_a_nearer_object_hides_it(tracker, foot, kept):
+    boxes = np.array([[60, foot - 100, 200, foot], [100, 92, 130, 122]], np.float32)
+    both = replace(found((0, 0, 0.9, 1), (0, 0, 0.6, 0)), boxes=boxes)
+    for t_us in range(0, 1_800_000, 100_000):
+        tracker.merge(both if t_us <= 1_000_000 else both[:1], t_us)
+    assert (2 in tracker.tracks().ids) == kept
+    tracker.merge(both[:1], 2_100_000)
+    assert tracker.tracks().ids.tolist() == [1]
+
+
+@pytest.mark.parametrize(("shift", "is_moved"), [(4, False), (10, True)])
+def test_a_pass_between_frames_moves_a_settled_track_only_if_it_clearly_disagrees(tracker, shift, is_moved):
+    for t_us in range(0, 1_000_001, 100_000):
+        after(tracker, t_us, (100, 100, 0.9, 0))
+    tracks = after(tracker, 1_050_000, (100 + shift, 100, 0.9, 0), frame_us=1_000_000)
+    assert (tracks.boxes[0, 0] > 100.05) == is_moved
+    assert tracks.age_us.tolist() == [0]
