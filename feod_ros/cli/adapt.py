@@ -5,9 +5,10 @@ import os
 from pathlib import Path
 
 from feod_ros.backends import load_network
-from feod_ros.cli.options import add_checkpoint, add_settings, settings_from
+from feod_ros.cli.options import add_settings, settings_from
 from feod_ros.cli.recording import add_recording, with_progress
 from feod_ros.errors import FeodError
+from feod_ros.models.registry import MODELS
 from feod_ros.recordings import open_recording
 
 LEAST_FRAMES, MOST_FRAMES = 60, 2000
@@ -20,7 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--steps", type=int, default=2000, metavar="N", help="of training (default: %(default)s)")
     frames = "the most to use; each takes about 6 MB of memory (default: %(default)s)"
     parser.add_argument("--frames", type=int, default=400, metavar="N", help=frames)
-    add_checkpoint(parser)
+    parser.add_argument("--model", choices=MODELS, help="the shipped weights to start from (default: the node's)")
+    add_settings(parser, ("weights", "detr_folder"))
     add_settings(parser, ("rig", "clock"))
     add_settings(parser, ("noise_filter", "hot_pixel_filter", "max_event_rate"))
 
@@ -39,8 +41,10 @@ def run(arguments: argparse.Namespace) -> None:
     from feod_ros.models.checkpoint import save_checkpoint
     from feod_ros.training.adaptation.procedure import adapt
     from feod_ros.training.adaptation.sampling import pick_samples
+    from feod_ros.training.recipe import node_model
 
-    network = load_network(settings.model, settings.path("weights"), settings.path("detr_folder"))
+    weights, detr_folder = settings.path("weights"), settings.path("detr_folder")
+    network = load_network(arguments.model or (None if weights else node_model(detr_folder)), weights, detr_folder)
     network.to("cuda" if torch.cuda.is_available() else "cpu")
     samples = pick_samples(map(with_progress, recordings), network.config, arguments.frames, settings)
     state = out.with_name(f"{out.name}.resume")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,8 +15,9 @@ from feod_ros.evaluation.degradations import degrade_rgb
 from feod_ros.evaluation.results import Instant, RecordingResult
 from feod_ros.events.batch import Events
 from feod_ros.recordings.base import LabelledRecording
-from feod_ros.rig.pairing import Pair, Pairer
+from feod_ros.rig.pairing import Pair
 from feod_ros.rig.registration import Registration, resized
+from feod_ros.rig.view import View
 from feod_ros.size import Size
 
 if TYPE_CHECKING:
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 
 MAX_WINDOW_US = 1_000_000
 """A network's own window is known only once it is open, for which the sensor's size must be known."""
+
+_view, _scaling = lru_cache(1)(View.of), lru_cache(1)(Registration)
 
 
 def run_alone(
@@ -41,23 +44,30 @@ def run_alone(
     results: dict[tuple[str, str], RecordingResult] = {}
     detectors: dict[str, Detector] = {}
     wanted, oldest_us = labelled[stride // 2 :: stride], max(one.frame_age_us for one in conditions.values())
-    pairer = Pairer(MAX_WINDOW_US, history_us=oldest_us, instants_us=[labels.t_us for labels in wanted])
-    for labels, pair in zip(wanted, pairer.over(recording, "sensor"), strict=False):
-        view = pair.view or recording.size
-        if not detectors:
-            detectors = {name: open_detector(view) for name, open_detector in open_detectors.items()}
+    size = None
+    for labels, pair in recording.pairs(wanted, MAX_WINDOW_US, oldest_us):
+        view = view_of(pair, recording.size)
+        if view.size != size:
+            size = view.size
+            detectors = {name: open_detector(size) for name, open_detector in open_detectors.items()}
             for name, detector in detectors.items():
                 detector.reset()
                 for key in conditions:
-                    results[name, key] = RecordingResult.of(recording, labelled[0].t_us, detector.class_names)
-        for names, found in _detect(detectors, conditions, pair):
-            boxes = Registration(recording.size, view).boxes_to_frame(found.boxes)
+                    empty = RecordingResult.of(recording, labelled[0].t_us, detector.class_names)
+                    results.setdefault((name, key), empty)
+        for names, found in _detect(detectors, conditions, pair, view):
+            boxes = view.registration.boxes_to_frame(found.boxes)
             results[names].instants.append(Instant(labels, Detections(boxes, found.scores, found.labels)))
     return results
 
 
+def view_of(pair: Pair, frame: Size) -> View:
+    """The grid on which the pipeline would work, even where one camera has sent nothing yet."""
+    return _view(pair.registration if pair.view and pair.frames else _scaling(frame, pair.view or frame))
+
+
 def _detect(
-    detectors: Mapping[str, Detector], conditions: Mapping[str, Condition], pair: Pair
+    detectors: Mapping[str, Detector], conditions: Mapping[str, Condition], pair: Pair, view: View
 ) -> Iterator[tuple[tuple[str, str], Detections]]:
     t_us, frames = pair.t_us, pair.frames
     chosen: dict[str, int] = {}
@@ -76,6 +86,7 @@ def _detect(
 
     for name, detector in detectors.items():
         window = pair.between(t_us - detector.window_us, t_us)
+        window = view.remap(window) if view.remap else window
         for key, condition in conditions.items():
             if len(conditions) > 1:
                 detector.reset()

@@ -8,7 +8,11 @@ from __future__ import annotations
 import hashlib
 import re
 from contextlib import suppress
+from itertools import islice
 from typing import NamedTuple
+from urllib.parse import unquote
+
+import numpy as np
 
 from feod_ros.errors import MalformedMessageError
 from feod_ros.inputs import Frame
@@ -17,6 +21,7 @@ from feod_ros.size import Size
 
 LONGEST_SLUG = 30
 """Label Studio cuts an upload's whole path to 100 characters."""
+EARLY_FRAMES = 300
 _TAG_AND_STAMP = re.compile(r".*-([0-9a-f]{8})_(-?\d{1,18})(?![0-9a-z])", re.IGNORECASE | re.DOTALL)
 
 
@@ -45,14 +50,21 @@ def tag_and_stamp(file_name: str) -> tuple[str, int] | None:
     >>> tag_and_stamp("images/5d41402a__9c1185a5-drive_07-3fa29c1b_1700000000123456.jpg")
     ('3fa29c1b', 1700000000123456)
     """
-    found = _TAG_AND_STAMP.match(re.split(r"[/\\]", file_name)[-1])
+    found = _TAG_AND_STAMP.match(base_name(file_name))
     return (found[1].lower(), int(found[2])) if found else None
 
 
+def base_name(file_name: str) -> str:
+    """Of a path or a URL, from any system."""
+    return re.split(r"[/\\]", unquote(file_name))[-1]
+
+
 def _first_frame(recording: Recording) -> Frame | None:
-    """The first that can be decoded."""
-    for item in recording if any(stream.kind == "frames" for stream in recording.streams) else ():
+    """The first that can be decoded and is not blank, unless all the early ones are."""
+    has_frames, found = any(stream.kind == "frames" for stream in recording.streams), None
+    for frame in islice((item for item in recording if isinstance(item, Frame)), EARLY_FRAMES * has_frames):
         with suppress(MalformedMessageError):
-            if isinstance(item, Frame) and item.rgb.size:
-                return item
-    return None
+            is_blank, found = not np.ptp(frame.rgb[::4, ::4], axis=(0, 1)).any(), frame
+            if not is_blank:
+                break
+    return found

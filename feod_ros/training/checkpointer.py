@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from lightning.pytorch import Callback, LightningModule, Trainer
+from tqdm import tqdm
 
-from feod_ros.models.activation_ranges import measure_activation_ranges
 from feod_ros.models.checkpoint import save_checkpoint
 from feod_ros.training.module import TrainingModule
 from feod_ros.training.validation import Validation
@@ -42,8 +42,7 @@ class Checkpointer(Callback):
         module.best_ap50 = max(module.best_ap50, -1.0 if ap50 is None else ap50)
         trainer.save_checkpoint(self._state)
         if trainer.is_global_zero and (is_best or not self._weights.exists()):
-            samples = ((batch.frame, batch.window, batch.age) for batch in module.latest)
-            measure_activation_ranges(module.average, samples)
+            module.measure_ranges()
             save_checkpoint(module.average, self._weights, half=True)
 
     def _validate(self, trainer: Trainer, module: TrainingModule) -> float | None:
@@ -53,5 +52,7 @@ class Checkpointer(Callback):
             scores = self._validation.scores(module.average.eval())
         for logger in trainer.loggers:
             logger.log_metrics({f"validation/{name}": ap50 for name, ap50 in scores.items()}, trainer.global_step)
-        log.info("step %d: %s", trainer.global_step, ", ".join(f"{name} {ap50:.1f}" for name, ap50 in scores.items()))
+        line = ", ".join(f"{name} {ap50:.1f}" for name, ap50 in scores.items())
+        with tqdm.external_write_mode():
+            log.info("step %d: %s", trainer.global_step, line)
         return scores["ap50"]

@@ -1,8 +1,12 @@
 """The weights that a run starts from."""
 
+import logging
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
-from torch import nn
+from torch import Tensor, nn
 
 from feod_ros.errors import FeodError
 from feod_ros.models.base import Network
@@ -11,38 +15,70 @@ from feod_ros.models.cmtformer.deformable_weights import start_from_deformable_d
 from feod_ros.models.cmtformer.network import CMTFormer
 from feod_ros.models.detr_weights import load_detr_parts
 from feod_ros.models.mobilenet import MobileNet
-from feod_ros.models.registry import MODELS, shipped_weights
 from feod_ros.models.resnet import ResNet50
-from feod_ros.training.recipe import Recipe
+from feod_ros.training.fine_tuning.classes import class_axis, earlier_numbers, rearranged, with_labelled
+from feod_ros.training.recipe import Recipe, weights_file
+
+log = logging.getLogger(__name__)
 
 
-def initial_network(recipe: Recipe, detr_folder: Path | None = None) -> Network:
-    network = new_network(recipe.model, recipe.network_config(), detr_folder)
-    if recipe.start_from:
-        by_name = str(recipe.start_from) in MODELS
-        earlier = load_checkpoint(
-            shipped_weights(str(recipe.start_from)) if by_name else recipe.start_from, detr_folder
-        )
-        if earlier.name != network.name:
-            raise FeodError(f"{recipe.start_from} holds {earlier.name}, and the recipe trains {network.name}")
-        _take_what_fits(network, earlier)
-        network.activations = dict(earlier.activations)
-    elif isinstance(network, CMTFormer) and recipe.deformable_detr:
+class Start(NamedTuple):
+    network: Network
+    is_new: list[bool]
+    """For each class, whether the network cannot find it yet."""
+
+
+def initial_weights(recipe: Recipe, detr_folder: Path | None = None, labelled: Iterable[str] = ()) -> Start:
+    """The classes in `labelled` are added, unless the recipe lists the network's."""
+    config = recipe.network_config()
+    earlier = load_checkpoint(weights_file(recipe.start_from), detr_folder) if recipe.start_from else None
+    if labelled and "class_names" not in recipe.network:
+        names = (earlier.config if earlier else config).class_names
+        config = replace(config, class_names=with_labelled(names, labelled, recipe.rename))
+    network = new_network(recipe.model, config, detr_folder)
+    if earlier:
+        return _take_over(network, earlier, str(recipe.start_from))
+    if isinstance(network, CMTFormer) and recipe.deformable_detr:
         start_from_deformable_detr(network, recipe.deformable_detr)
     elif isinstance(network, CMTFormer) and recipe.pretrained_trunks:
         trunk = ResNet50()
         load_detr_parts({"trunk": trunk}, detr_folder)
         for stream in (network.frame_stream, network.event_stream):
-            _take_what_fits(stream.trunk, trunk)
+            _take_what_fits(stream.trunk, trunk.state_dict())
     elif recipe.pretrained_trunks:
         for module in network.modules():
             if isinstance(module, MobileNet):
                 module.load_imagenet()
-    return network
+    return Start(network, [True] * len(config.class_names))
 
 
-def _take_what_fits(module: nn.Module, source: nn.Module) -> None:
-    """Class layers and first layers may differ in shape, and then keep their own weights."""
+def _take_over(network: Network, earlier: Network, source: str) -> Start:
+    if earlier.name != network.name:
+        raise FeodError(f"{source} holds {earlier.name}, and the recipe trains {network.name}")
+    names, old_names = network.config.class_names, earlier.config.class_names
+    numbers, own, state = earlier_numbers(names, old_names), network.state_dict(), earlier.state_dict()
+    for name in own.keys() & state.keys():
+        # DETR's own class layer answers for COCO's classes, whatever ours are.
+        if (axis := class_axis(network, name)) and network.get_parameter(name).requires_grad:
+            state[name] = rearranged(state[name], *axis, len(old_names), numbers)
+    fresh = _take_what_fits(network, state)
+    network.activations = dict(earlier.activations)
+    facts = {
+        "classes taken over": [name for name, number in zip(names, numbers, strict=True) if number is not None],
+        "new classes": [name for name, number in zip(names, numbers, strict=True) if number is None],
+        "classes dropped": [name for number, name in enumerate(old_names) if number not in numbers],
+        "layers that do not fit, and start afresh": sorted({".".join(name.split(".")[:-1][:2]) for name in fresh}),
+    }
+    log.info("starting from %s, with %d of the network's %d tensors", source, len(own) - len(fresh), len(own))
+    for fact, listed in facts.items():
+        if listed:
+            log.info("%s: %s", fact, ", ".join(listed))
+    return Start(network, [bool(fresh) or number is None for number in numbers])
+
+
+def _take_what_fits(module: nn.Module, state: dict[str, Tensor]) -> list[str]:
+    """Gives the names of the tensors that keep their own values."""
     own = module.state_dict()
-    fitting = {name: t for name, t in source.state_dict().items() if name in own and own[name].shape == t.shape}
+    fitting = {name: tensor for name, tensor in state.items() if name in own and own[name].shape == tensor.shape}
     module.load_state_dict(fitting, strict=False)
+    return [name for name in own if name not in fitting]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
@@ -11,9 +12,14 @@ from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger
 
 from feod_ros.errors import FeodError
 from feod_ros.models.base import Network
+from feod_ros.models.checkpoint import read_tensors
+from feod_ros.recordings.base import LabelledRecording
 from feod_ros.training.checkpointer import Checkpointer
-from feod_ros.training.data.loader import SampleSource, open_data
-from feod_ros.training.initial_weights import initial_network
+from feod_ros.training.data.loader import SampleSource, open_data, open_recordings
+from feod_ros.training.data.samples import class_numbers
+from feod_ros.training.fine_tuning.comparison import comparison
+from feod_ros.training.fine_tuning.module import FineTuningModule
+from feod_ros.training.initial_weights import initial_weights
 from feod_ros.training.losses.distillation import teacher_for
 from feod_ros.training.module import TrainingModule
 from feod_ros.training.precision import precision_for
@@ -32,40 +38,63 @@ def train(
     folders: Sequence[Path],
     out: Path,
     *,
+    recordings: Sequence[LabelledRecording] = (),
     model_labels: Path | None = None,
     detr_folder: Path | None = None,
     devices: int = 1,
     nodes: int = 1,
-) -> None:
-    """Train into the folder `out`, going on from where an earlier run there stopped."""
+) -> str | None:
+    """Train into the folder `out`, going on from where an earlier run there stopped.
+
+    `recordings` take the place of `folders`. After fine-tuning, gives a table of before and after.
+    """
     if (out / WEIGHTS).exists() and not (out / STATE).exists():
         raise FeodError(f"{out} holds weights but no run to resume: choose a new folder, and give them as start_from")
     torch.manual_seed(recipe.seed)
-    network = initial_network(recipe, detr_folder)
+    recordings = recordings or open_recordings(recipe, folders)
+    labelled = {name for recording in recordings for name in recording.class_names if recipe.data == "frames"}
+    network, is_new = initial_weights(recipe, detr_folder, labelled)
     out.mkdir(parents=True, exist_ok=True)
-    source, validation = open_data(recipe, network.config, folders, model_labels or out / MODEL_LABELS, detr_folder)
-    fit(network, recipe, source, out, devices, nodes, detr_folder, validation)
+    model_labels = model_labels or out / MODEL_LABELS
+    source, validation = open_data(recipe, network.config, folders, model_labels, detr_folder, recordings)
+    timer = Timer(timedelta(minutes=recipe.minutes) if recipe.minutes else None, verbose=False)
+    parts = network, recipe, source, timer, teacher_for(network, detr_folder) if recipe.distillation else None
+    if not _retains(recipe, network, is_new, recordings):
+        _fit(TrainingModule(*parts), source, timer, out, devices, nodes, validation)
+        return None
+    module = FineTuningModule(*parts, is_new=is_new)
+    validation = replace(validation, frame_caches={} if module.has_frozen_frame_part else None)
+    _fit(module, source, timer, out, devices, nodes, validation)
+    if not (validation.instants and module.trainer.is_global_zero):
+        return None
+    module.average.load_state_dict(read_tensors(out / WEIGHTS)[1], strict=False)
+    return comparison(module.start, module.average.eval(), validation, is_new)
 
 
-def fit(
-    network: Network,
-    recipe: Recipe,
+def _retains(recipe: Recipe, network: Network, is_new: list[bool], recordings: Sequence[LabelledRecording]) -> bool:
+    """Unless the recipe says, whenever the network knows a class that some recording does not label."""
+    known = {number for number, new in enumerate(is_new) if not new}
+    if recipe.retention is not None or not known:
+        return bool(recipe.retention and known)
+    names = network.config.class_names
+    return any(known - set(class_numbers(one.class_names, names, recipe.rename)) for one in recordings)
+
+
+def _fit(
+    module: TrainingModule,
     source: SampleSource,
+    timer: Timer,
     out: Path,
-    devices: int = 1,
-    nodes: int = 1,
-    detr_folder: Path | None = None,
-    validation: Validation | None = None,
+    devices: int,
+    nodes: int,
+    validation: Validation,
 ) -> None:
+    recipe = module.recipe
     gpu, processes = torch.cuda.is_available(), devices * nodes
     if gpu and devices > torch.cuda.device_count():
         raise FeodError(f"{devices} GPUs were asked for, and there are {torch.cuda.device_count()}")
     by_epochs = math.ceil(recipe.epochs * source.instants / (recipe.batch * processes)) if recipe.epochs else NO_LIMIT
     steps = min(recipe.steps or NO_LIMIT, by_epochs)
-    timer = Timer(timedelta(minutes=recipe.minutes) if recipe.minutes else None, verbose=False)
-    module = TrainingModule(
-        network, recipe, source, timer, teacher_for(network, detr_folder) if recipe.distillation else None
-    )
     module.train().to(memory_format=torch.channels_last)
     run_trainer(
         module,

@@ -14,7 +14,8 @@ from torch.nn import functional
 from torch.utils.data import DataLoader
 
 from feod_ros.errors import FeodError
-from feod_ros.models.base import Network
+from feod_ros.models.activation_ranges import measure_activation_ranges
+from feod_ros.models.base import Network, Predictions
 from feod_ros.models.checkpoint import trained_state
 from feod_ros.size import Size
 from feod_ros.training.data.augment import Augmented, augment, rescale
@@ -83,7 +84,8 @@ class TrainingModule(LightningModule):
         # The step is in the seed, or a resumed run would see its first samples again.
         seed = self.recipe.seed, self.global_step, self.global_rank
         self._rng = np.random.default_rng(seed)
-        return batches(self._source, math.ceil(self.recipe.batch / self.recipe.reuse), self.recipe.workers, seed)
+        uses = self.recipe.reuse * self.recipe.echo
+        return batches(self._source, math.ceil(self.recipe.batch / uses), self.recipe.workers, seed)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         recipe, groups = self.recipe, defaultdict(list)
@@ -132,18 +134,29 @@ class TrainingModule(LightningModule):
         batch, network = augmented.batch, self.network
         self.latest = [*self.latest[-3:], batch]
         history = self._history(batch) if self.recipe.in_order and network.config.history_length else None
-        predictions = network(batch.frame, batch.window, batch.age, history)
+        predictions = self.predict(batch, history)
         if history is not None:
             newest = predictions.memory.detach()[:, None].to(history.dtype)
             self._histories[int(batch.lane[0])] = torch.cat([newest, history[:, :-1]], 1)
-        terms = loss_terms(predictions, batch)
-        if self.teacher is not None:
-            terms["distillation"] = self.recipe.distillation * self.teacher(network, predictions, augmented)
+        terms = self.losses(predictions, augmented)
         loss = torch.stack(list(terms.values())).sum()
         if (self.global_step + 1) % self.trainer.log_every_n_steps == 0:  # type: ignore[attr-defined]
             self.log("loss", loss, prog_bar=True)
             self.log_dict({**terms, "seconds": self._timer.time_elapsed()})
         return loss
+
+    def predict(self, batch: Sample, history: Tensor | None) -> Predictions:
+        return self.network(batch.frame, batch.window, batch.age, history)
+
+    def losses(self, predictions: Predictions, augmented: Augmented) -> dict[str, Tensor]:
+        terms = loss_terms(predictions, augmented.batch)
+        if self.teacher is not None:
+            terms["distillation"] = self.recipe.distillation * self.teacher(self.network, predictions, augmented)
+        return terms
+
+    def measure_ranges(self) -> None:
+        """Of the averaged weights, for INT8."""
+        measure_activation_ranges(self.average, ((batch.frame, batch.window, batch.age) for batch in self.latest))
 
     def _history(self, batch: Sample) -> Tensor:
         history = self._histories.get(int(batch.lane[0]))

@@ -1,6 +1,7 @@
 """A training run's settings, read from YAML."""
 
 import dataclasses
+import json
 import logging
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -8,9 +9,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, TypeAdapter, ValidationError
 
+from feod_ros.backends.defaults import computing_power, default_network
 from feod_ros.errors import FeodError
 from feod_ros.models.base import NetworkConfig
-from feod_ros.models.registry import network_class
+from feod_ros.models.checkpoint import read_tensors
+from feod_ros.models.registry import MODELS, network_class, shipped_weights
 from feod_ros.yaml_file import parse_yaml, read_yaml
 
 RECIPES = Path(__file__).parent / "recipes"
@@ -42,13 +45,13 @@ class Recipe(_Settings):
     """docs/guides/training.md describes each key."""
 
     model: str
-    preset: Literal["shipped", "paper"] = "shipped"
+    preset: Literal["shipped", "paper", "start"] = "shipped"
     network: dict[str, Any] = {}
     start_from: Path | None = None
     pretrained_trunks: bool = False
     deformable_detr: Path | None = None
 
-    data: Literal["recordings", "footage"] = "recordings"
+    data: Literal["recordings", "footage", "frames"] = "recordings"
     split: str = ""
     hold_out: tuple[str, ...] = ()
     validate_on: tuple[str, ...] = ()
@@ -63,6 +66,7 @@ class Recipe(_Settings):
     augmentation: Augmentation = Augmentation()
     pool: Annotated[int, Field(ge=0)] = 0
     reuse: PositiveInt = 1
+    echo: PositiveInt = 1
     workers: Annotated[int, Field(ge=0)] = 4
 
     batch: PositiveInt = 8
@@ -70,6 +74,7 @@ class Recipe(_Settings):
     epochs: PositiveFloat | None = None
     minutes: PositiveFloat | None = None
     learning_rate: PositiveFloat = 2e-4
+    new_class_rate: PositiveFloat = 1
     muon: bool = False
     slower: dict[str, Share] = {}
     frozen: tuple[str, ...] = ()
@@ -83,13 +88,14 @@ class Recipe(_Settings):
     drop_at: Share | None = None
     soft_routing_until: Share = 1
     distillation: Annotated[float, Field(ge=0)] = 0
+    retention: Annotated[float, Field(ge=0)] | None = None
     save_every: PositiveInt = 1000
     seed: Annotated[int, Field(ge=0)] = 0
 
     @property
     def in_order(self) -> bool:
         """Whether each place in a batch follows one recording, which training a history needs."""
-        return self.data == "recordings" and not self.pool and not self.augmentation.flip
+        return self.data == "recordings" and not self.pool and self.echo == 1 and not self.augmentation.flip
 
     @property
     def untrained(self) -> tuple[str, ...]:
@@ -108,15 +114,36 @@ class Recipe(_Settings):
             logging.getLogger(__name__).warning("validate_on names %s, which the data lacks", ", ".join(absent))
 
     def network_config(self) -> NetworkConfig:
-        preset = network_class(self.model).presets[self.preset]
+        preset = network_class(self.model).presets["paper" if self.preset == "paper" else "shipped"]
         fields = dataclasses.asdict(preset)
+        if self.preset == "start" and self.start_from:
+            model, stored = _described(self.start_from)
+            if model != self.model:
+                raise FeodError(f"{self.start_from} holds {model}, and the recipe trains {self.model}")
+            fields = dataclasses.asdict(TypeAdapter(type(preset)).validate_python(stored))
         if unknown := self.network.keys() - fields.keys():
             raise FeodError(f"{self.model} has no setting {min(unknown)}: it has {', '.join(fields)}")
         return TypeAdapter(type(preset)).validate_python(fields | self.network)
 
 
-def load_recipe(name: str, changes: Sequence[str] = ()) -> Recipe:
-    """`name` is a shipped recipe's or a YAML file's. Each change is KEY=VALUE, with dots for nested keys."""
+def weights_file(start_from: Path) -> Path:
+    return shipped_weights(str(start_from)) if str(start_from) in MODELS else start_from.expanduser()
+
+
+def _described(start_from: Path) -> tuple[str, dict[str, Any]]:
+    """A checkpoint's model and configuration."""
+    metadata = read_tensors(weights_file(start_from))[0]
+    try:
+        return metadata["model"], json.loads(metadata["config"])
+    except (KeyError, ValueError) as error:
+        raise FeodError(f"{start_from} is not a feod_ros checkpoint of weights") from error
+
+
+def load_recipe(name: str, changes: Sequence[str] = (), detr_folder: Path | None = None, **given: Any) -> Recipe:
+    """`name` is a shipped recipe's or a YAML file's. Each change is KEY=VALUE, with dots for nested keys.
+
+    `given` are keys to set too, unless they are None.
+    """
     shipped = {path.stem: path for path in sorted(RECIPES.glob("*.yaml"))}
     path = shipped.get(name, Path(name))
     if not path.is_file():
@@ -125,6 +152,11 @@ def load_recipe(name: str, changes: Sequence[str] = ()) -> Recipe:
         fields = read_yaml(path)
         for change in changes:
             _apply(change, fields)
+        fields |= {key: value for key, value in given.items() if value is not None}
+        if fields.get("start_from") == "auto":
+            fields["start_from"] = fields.get("model") or node_model(detr_folder)
+        if "model" not in fields and fields.get("start_from"):
+            fields["model"] = _described(Path(str(fields["start_from"])))[0]
         recipe = Recipe.model_validate(fields)
         recipe.network_config()
     except ValidationError as error:
@@ -132,6 +164,11 @@ def load_recipe(name: str, changes: Sequence[str] = ()) -> Recipe:
         raise FeodError(f"{name}: {'.'.join(map(str, problem['loc']))}: {problem['msg']}") from error
     _check(recipe)
     return recipe
+
+
+def node_model(detr_folder: Path | None) -> str:
+    """The one that the node would run on this machine."""
+    return default_network(computing_power("auto", None), detr_folder).model
 
 
 def _apply(change: str, fields: dict[str, Any]) -> None:
@@ -152,6 +189,8 @@ def _check(recipe: Recipe) -> None:
         raise FeodError("the recipe needs a length: steps, epochs or minutes")
     if shares.dark + shares.blur + shares.blown_out + shares.no_frame + shares.no_events > 1 + 1e-6:
         raise FeodError("the shares of dark, blur, blown_out, no_frame and no_events add up to more than 1")
+    if not recipe.start_from and (recipe.preset == "start" or recipe.retention):
+        raise FeodError("`preset: start` and retention need start_from")
     network = recipe.model, recipe.preset
     if recipe.deformable_detr and network != ("cmtformer", "paper"):
         raise FeodError("deformable_detr is only for CMTFormer's paper preset")

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import groupby, islice
 from statistics import fmean
 
 import numpy as np
@@ -11,10 +11,11 @@ import torch
 from torch.utils.data import default_collate
 
 from feod_ros.backends.detector import rows_to_detections
+from feod_ros.detections import Detections
 from feod_ros.evaluation import degradations
 from feod_ros.evaluation.coco import precision
 from feod_ros.evaluation.protocols import ClassBoxes
-from feod_ros.models.base import MAX_FRAME_AGE_S, Network, NetworkConfig
+from feod_ros.models.base import MAX_FRAME_AGE_S, FrameCache, Network, NetworkConfig
 from feod_ros.recordings.base import LabelledRecording
 from feod_ros.recordings.datasets.photographs import letterbox
 from feod_ros.size import Size
@@ -26,6 +27,7 @@ from feod_ros.training.recipe import Recipe
 MOST_PHOTOGRAPHS = 600
 MOST_INSTANTS = 60
 """Of all recordings together. Each is scored in three conditions."""
+CONDITIONS = ("daylight", "dark", "no_frames")
 BATCH = 4
 SMALLEST_HEIGHT = 12
 """In the network's input. Shorter labels are ignored."""
@@ -35,6 +37,9 @@ SMALLEST_HEIGHT = 12
 class Validation:
     photographs: Sequence[Sample]
     instants: Sequence[Sample]
+    by_class: bool = False
+    frame_caches: dict[tuple, FrameCache] | None = None
+    """Given where the frame part is frozen, so that it runs once for each of the instants."""
 
     def __bool__(self) -> bool:
         return bool(self.photographs or self.instants)
@@ -56,10 +61,39 @@ class Validation:
 
     def scores(self, network: Network) -> dict[str, float]:
         """AP50 in each condition, and under `ap50` their mean, in which photographs weigh as much as recordings."""
-        pictured = {"photographs": _ap50(network, self.photographs, "daylight")} if self.photographs else {}
-        conditions = ("daylight", "dark", "no_frames") if self.instants else ()
-        recorded = {condition: _ap50(network, self.instants, condition) for condition in conditions}
-        return {"ap50": fmean(fmean(group.values()) for group in (pictured, recorded) if group)} | pictured | recorded
+
+        def scored(samples: Sequence[Sample], condition: str) -> tuple[float, dict[str, float]]:
+            found = self.detections(network, samples, condition)
+            overall, classes = precision(class_boxes(samples, found, network.config.class_names))
+            return overall.ap50 or 0.0, {f"class {name}": one.ap50 or 0.0 for name, one in classes.items()}
+
+        pictured = {"photographs": scored(self.photographs, "daylight")[0]} if self.photographs else {}
+        results = {name: scored(self.instants, name) for name in CONDITIONS if self.instants}
+        recorded = {name: ap50 for name, (ap50, _) in results.items()}
+        mean = fmean(fmean(group.values()) for group in (pictured, recorded) if group)
+        return {"ap50": mean} | pictured | recorded | (results["daylight"][1] if self.by_class else {})
+
+    @torch.no_grad()
+    def detections(self, network: Network, samples: Sequence[Sample], condition: str) -> list[Detections]:
+        config, device = network.config, next(network.parameters()).device
+        found, generator = [], torch.Generator().manual_seed(0)
+        for batch in _batches(samples):
+            frames, window, ages = batch.frame, batch.window.float().to(device), batch.age
+            if condition == "dark":
+                frames = degradations.dark(frames.float(), generator)
+            elif condition == "no_frames":
+                frames, ages = torch.zeros_like(frames), torch.full_like(ages, MAX_FRAME_AGE_S)
+            if self.frame_caches is None or samples is not self.instants:
+                predictions = network(frames.to(device), window, ages.to(device))
+            else:
+                key = condition, frames.shape if condition == "no_frames" else len(found)
+                if key not in self.frame_caches:
+                    self.frame_caches[key] = network.frame_part(frames.to(device))
+                cache = tuple(part.to(device, torch.float32) for part in self.frame_caches[key])
+                predictions = network.event_part(cache, window, ages.to(device))
+            size, rows = Size(frames.shape[2], frames.shape[1]), network.decode(predictions).cpu().numpy()
+            found += [rows_to_detections(own, size, config.nms_iou, config.suppression_groups()) for own in rows]
+        return found
 
 
 def _photograph(clip: Clip, config: NetworkConfig) -> Sample:
@@ -70,33 +104,24 @@ def _photograph(clip: Clip, config: NetworkConfig) -> Sample:
     return make_sample([(rgb, 0.0)] * 2, window, objects._replace(boxes=objects.boxes * scale), size, known)
 
 
-@torch.no_grad()
-def _ap50(network: Network, samples: Sequence[Sample], condition: str) -> float:
-    device, generator = next(network.parameters()).device, torch.Generator().manual_seed(0)
-    boxes: list[ClassBoxes] = []
-    for start in range(0, len(samples), BATCH):
-        with torch.autocast("cpu", enabled=False):  # Under bfloat16, float16 windows cannot be stacked.
-            batch = default_collate(list(samples[start : start + BATCH]))
-        frames, ages = batch.frame, batch.age
-        if condition == "dark":
-            frames = degradations.dark(frames.float(), generator)
-        elif condition == "no_frames":
-            frames, ages = torch.zeros_like(frames), torch.full_like(ages, MAX_FRAME_AGE_S)
-        rows = network.decode(network(frames.to(device), batch.window.float().to(device), ages.to(device)))
-        for sample, own in zip(samples[start : start + BATCH], rows.cpu().numpy(), strict=True):
-            boxes += _class_boxes(sample, own, network.config)
-    return precision(boxes)[0].ap50 or 0.0
+def _batches(samples: Sequence[Sample]) -> Iterator[Sample]:
+    for _, alike in groupby(samples, lambda sample: sample.frame.shape):
+        while some := list(islice(alike, BATCH)):
+            with torch.autocast("cpu", enabled=False):  # Under bfloat16, float16 windows cannot be stacked.
+                batch = default_collate(some)
+            yield batch
 
 
-def _class_boxes(sample: Sample, rows: np.ndarray, config: NetworkConfig) -> Iterator[ClassBoxes]:
+def class_boxes(samples: Sequence[Sample], found: Sequence[Detections], names: Sequence[str]) -> list[ClassBoxes]:
+    return [entry for pair in zip(samples, found, strict=True) for entry in _class_boxes(*pair, names)]
+
+
+def _class_boxes(sample: Sample, found: Detections, names: Sequence[str]) -> Iterator[ClassBoxes]:
     size = Size(sample.frame.shape[1], sample.frame.shape[0])
-    found = rows_to_detections(rows, size, config.nms_iou, config.suppression_groups())
     truth, classes = sample.boxes.double().numpy() * np.tile(size, 2), sample.classes.numpy()
     counts = sample.real.numpy() & (truth[:, 3] - truth[:, 1] >= SMALLEST_HEIGHT)
     for number in np.flatnonzero(sample.known.numpy()):
         own, wanted = found[found.labels == number], counts & (classes == number)
         ignored = truth[np.isin(classes, [int(number), ANY_CLASS]) & ~wanted]
         no_ids = np.empty(0, np.int64)
-        yield ClassBoxes(
-            config.class_names[number], 0, truth[wanted], no_ids, ignored, own.boxes.astype(float), own.scores, no_ids
-        )
+        yield ClassBoxes(names[number], 0, truth[wanted], no_ids, ignored, own.boxes.astype(float), own.scores, no_ids)

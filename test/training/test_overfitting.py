@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from feod_ros.training.initial_weights import initial_network
+from feod_ros.training.initial_weights import initial_weights
 from feod_ros.training.losses.ignore import iou
 from feod_ros.training.losses.objectives import loss_terms
 from feod_ros.training.recipe import Recipe
@@ -24,7 +24,7 @@ def test_each_preset_overfits_a_few_samples(model, preset, rate, steps, batch_of
     recipe = Recipe(
         model=model, preset=preset, network={"class_names": ("pedestrian", "car")}, pretrained_trunks=trunks
     )
-    network = initial_network(recipe).train()
+    network = initial_weights(recipe).network.train()
     config = network.config
     for name, module in network.named_modules():
         if name.endswith(".trunk"):

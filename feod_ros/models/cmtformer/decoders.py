@@ -57,8 +57,10 @@ class DetrDecoder(nn.Module):
     """DETR's decoder and heads, which answer for those of our classes that COCO has."""
 
     class_columns: Tensor
+    floors: Tensor
 
-    def __init__(self, class_names: Sequence[str]) -> None:
+    def __init__(self, class_names: Sequence[str], untrained_score: float = 0.0) -> None:
+        """`untrained_score` is for classes that COCO lacks. From near 0, fine-tuning would have far to climb."""
         super().__init__()
         self.queries = nn.Parameter(torch.randn(100, WIDTH))
         self.layers = nn.ModuleList(DecoderLayer(Attention(), 2048, 0.0) for _ in range(6))
@@ -68,6 +70,7 @@ class DetrDecoder(nn.Module):
         # COCO has no class 0, so DETR never predicts it.
         columns = torch.tensor([COCO_IDS.get(name, 0) for name in class_names])
         self.register_buffer("class_columns", columns, persistent=False)
+        self.register_buffer("floors", untrained_score * (columns == 0), persistent=False)
 
     def initial_queries(self) -> Tensor:
         return functional.pad(self.queries, (0, WIDTH))
@@ -82,5 +85,5 @@ class DetrDecoder(nn.Module):
 
     def heads(self, hidden: Tensor) -> tuple[Tensor, Tensor]:
         """Each query's probabilities (batch, 100, classes) and its box."""
-        scores = self.class_embed(hidden).float().softmax(-1).index_select(-1, self.class_columns)
+        scores = self.class_embed(hidden).float().softmax(-1).index_select(-1, self.class_columns) + self.floors
         return scores, self.bbox_embed(hidden).float().sigmoid()

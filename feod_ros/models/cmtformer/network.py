@@ -54,7 +54,8 @@ class CMTFormer(Network):
         self.ldfm = LearnableDeepFusion(identity=on_detr) if config.ldfm else None
         query_width = WIDTH if config.detr_per_frame else 2 * WIDTH
         self.prior = SpatialPrior(config.prior_weight, query_width, identity=on_detr) if config.prior_weight else None
-        self.decoder = DetrDecoder(config.class_names) if on_detr else DeformableDecoder(config)
+        untrained_score = 0.01 if config.detr_per_frame else 0.0
+        self.decoder = DetrDecoder(config.class_names, untrained_score) if on_detr else DeformableDecoder(config)
         if on_detr:
             self.neck = Neck()
             self.refinement = Refinement(config)

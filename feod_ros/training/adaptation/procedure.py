@@ -10,12 +10,12 @@ from tqdm import tqdm
 
 from feod_ros.errors import FeodError
 from feod_ros.evaluation.degradations import degrade_rgb
-from feod_ros.models.activation_ranges import measure_activation_ranges
 from feod_ros.models.base import MAX_FRAME_AGE_S, Network
 from feod_ros.training.adaptation.fitting import fit
 from feod_ros.training.adaptation.pseudo_labels import LabelledSample, PseudoLabeller, device_of
 from feod_ros.training.adaptation.report import CONDITIONS, AdaptationReport, ap50_by_condition
 from feod_ros.training.adaptation.sampling import BREAK_US, UnlabelledSample
+from feod_ros.training.int8_ranges import widen_ranges
 
 HELD_OUT_SHARE = 0.2
 LEAST_SAMPLES, LEAST_OBJECTS = 60, 10
@@ -63,8 +63,7 @@ def _require_objects(samples: Sequence[LabelledSample], where: str) -> None:
 
 
 def _widen_ranges(network: Network, samples: Sequence[LabelledSample]) -> None:
-    """INT8 must cover this sensor's activations, and still those of the varied scenes that the network knew."""
-    earlier, device = network.activations, device_of(network)
+    device = device_of(network)
 
     def batches() -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         for number, labelled in enumerate(samples[:: max(1, len(samples) // CALIBRATION_SAMPLES)]):
@@ -73,7 +72,4 @@ def _widen_ranges(network: Network, samples: Sequence[LabelledSample]) -> None:
             frame, age = ((good, 0.0), (dark, 0.0), (torch.zeros_like(good), MAX_FRAME_AGE_S))[number % 3]
             yield frame[None].to(device), window[None].to(device), torch.tensor([age], device=device)
 
-    measure_activation_ranges(network, batches())
-    for name in earlier.keys() & network.activations.keys():
-        ranges, (low, high, _) = network.activations[name], earlier[name]
-        ranges[0], ranges[1] = ranges[0].minimum(low), ranges[1].maximum(high)
+    widen_ranges(network, batches())

@@ -14,14 +14,14 @@ from torch import Tensor
 
 from feod_ros.calibration.monitor import AlignmentMonitor
 from feod_ros.errors import FeodError, MalformedMessageError
+from feod_ros.evaluation.node_filter import node_filter
 from feod_ros.events.batch import Events
 from feod_ros.events.representations import build
 from feod_ros.events.simulator import Simulator
 from feod_ros.inputs import Frame, Input
 from feod_ros.models.base import MAX_FRAME_AGE_S, NetworkConfig
 from feod_ros.pipeline.core import rig_of
-from feod_ros.pipeline.intake import EventIntake
-from feod_ros.rig.pairing import EventFilter, Pair, Pairer
+from feod_ros.rig.pairing import Pair, Pairer
 from feod_ros.rig.registration import resized
 from feod_ros.rig.view import View
 from feod_ros.settings import Settings
@@ -54,7 +54,7 @@ def pick_samples(
     recordings: Iterable[Iterable[Input]], config: NetworkConfig, count: int, settings: Settings
 ) -> list[UnlabelledSample]:
     """Up to `count`, spread out and in order. No more are ever held, however long the recordings are."""
-    pairer = Pairer(config.representation.window_us, rig_of(settings), open_filter=partial(_node_filter, settings))
+    pairer = Pairer(config.representation.window_us, rig_of(settings), open_filter=partial(node_filter, settings))
     picker = _Picker(config, count)
     for recording in recordings:
         for pair in pairer.over(recording, settings.clock):
@@ -65,19 +65,6 @@ def pick_samples(
     if 2 * picker.misaligned > picker.made:
         log.warning("frames and events do not seem to line up: run `feod calibrate`, and give its file as --rig")
     return picker.samples
-
-
-def _node_filter(settings: Settings, sensor: Size) -> EventFilter:
-    """Thins and filters events as the node will."""
-    intake = EventIntake(sensor, settings)
-
-    def kept(events: Events) -> Events:
-        intake.add(events, None)
-        passed = intake.buffer.between(int(events.t[0]) - 1, int(events.t[-1]))
-        intake.buffer.drop_until(int(events.t[-1]))
-        return passed
-
-    return kept
 
 
 def _is_well_exposed(rgb: NDArray[np.uint8]) -> bool:

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from feod_ros.errors import FeodError
+from feod_ros.evaluation.network_alone import view_of
 from feod_ros.events.representations import build
 from feod_ros.models.base import MAX_FRAME_AGE_S, NetworkConfig
 from feod_ros.recordings.base import LabelledRecording
-from feod_ros.rig.pairing import Pairer
 from feod_ros.rig.registration import resized
 from feod_ros.size import Size
 from feod_ros.training.data.samples import Objects, Sample, class_numbers, make_sample
@@ -19,8 +19,13 @@ STALEST_FRAME = 3
 
 class RecordedSamples:
     def __init__(
-        self, recordings: Sequence[LabelledRecording], config: NetworkConfig, size: Size, rename: Mapping[str, str]
+        self,
+        recordings: Sequence[LabelledRecording],
+        config: NetworkConfig,
+        size: Size | None,
+        rename: Mapping[str, str],
     ) -> None:
+        """With no `size`, each sample has the one at which the network would run."""
         self._recordings = recordings
         self._config, self._size, self._rename = config, size, rename
         self.names = [recording.name for recording in recordings]
@@ -41,22 +46,31 @@ class RecordedSamples:
                 for sample in self.play(self._recordings[index], rng, lane):
                     yield sample
             if sample is None:
-                raise FeodError("no recording has events at a labelled instant")
+                raise FeodError("no recording has frames or events at a labelled instant")
 
     def play(self, recording: LabelledRecording, rng: np.random.Generator, lane: int = 0) -> Iterator[Sample]:
-        config, size = self._config, self._size
+        return (sample for _, sample in self.timed(recording, rng, lane))
+
+    def timed(
+        self, recording: LabelledRecording, rng: np.random.Generator, lane: int = 0
+    ) -> Iterator[tuple[int, Sample]]:
+        config = self._config
         numbers = class_numbers(recording.class_names, config.class_names, self._rename)
         known = [number in numbers for number in range(len(config.class_names))]
-        labelled = recording.labels()
-        instants_us, history_us = [labels.t_us for labels in labelled], round(MAX_FRAME_AGE_S * 1e6)
-        pairer = Pairer(config.representation.window_us, history_us=history_us, instants_us=instants_us)
-        for index, (labels, inputs) in enumerate(zip(labelled, pairer.over(recording, "sensor"), strict=False)):
-            if inputs.view is None:
+        pairs = recording.pairs(recording.labels(), config.representation.window_us, round(MAX_FRAME_AGE_S * 1e6))
+        for index, (labels, pair) in enumerate(pairs):
+            if pair.view is None and not pair.frames:
                 continue
-            window = build(inputs.events, labels.t_us, inputs.view, config.event_grid(size), config.representation)
-            frames = inputs.frames[-STALEST_FRAME - 1 :]
+            view = view_of(pair, recording.size)
+            size = self._size or config.input_size(view.size)
+            events = view.remap(pair.events) if view.remap else pair.events
+            window = build(events, labels.t_us, view.size, config.event_grid(size), config.representation)
+            frames = pair.frames[-STALEST_FRAME - 1 :]
+            chosen = [frames[-1], frames[rng.integers(max(1, len(frames) - 1))]] if frames else []
             seen = [
-                (resized(frame.rgb, size), min((labels.t_us - frame.t_us) / 1e6, MAX_FRAME_AGE_S)) for frame in frames
-            ] or [(np.zeros((size.height, size.width, 3), np.uint8), MAX_FRAME_AGE_S)]
-            pair = [seen[-1], seen[rng.integers(max(1, len(seen) - 1))]]
-            yield make_sample(pair, window, Objects.of(labels, numbers), recording.size, known, lane, index > 0)
+                (resized(frame.rgb, size), min((labels.t_us - frame.t_us) / 1e6, MAX_FRAME_AGE_S)) for frame in chosen
+            ] or [(np.zeros((size.height, size.width, 3), np.uint8), MAX_FRAME_AGE_S)] * 2
+            # Events that span the window cannot tell where things went since a frame from long before it.
+            seen[1] = seen[0] if chosen and labels.t_us - chosen[1].t_us > 2e6 * MAX_FRAME_AGE_S else seen[1]
+            objects = Objects.of(labels, numbers)
+            yield labels.t_us, make_sample(seen, window, objects, recording.size, known, lane, index > 0)
