@@ -5,6 +5,7 @@ from setuptools import find_packages, setup
 EVAL = ["faster-coco-eval>=1.6", "hdf5plugin>=4", "matplotlib>=3.7", "motmetrics>=1.4", "tabulate>=0.8.9"]
 TRAIN = [*EVAL, "lightning>=2.5.2", "pydantic>=2", "scipy>=1.11", "tensorboard>=2.16"]
 EXPORT = ["onnx>=1.16", "onnxscript>=0.5.7", "torch>=2.9"]
+CLUSTER = ["ray>=2.50"]
 LINT = ["import-linter>=2.18", "mypy==2.5.0", "ruff==0.17.8", "types-PyYAML"]
 TEST = ["build", "hypothesis", "onnxruntime", "pytest", "setuptools>=70.1", "transformers"]
 
@@ -24,6 +25,7 @@ setup(
         "h5py>=3.8",
         "huggingface_hub>=0.25",
         "lap>=0.5.12",
+        "loky>=3.5",
         "lz4>=4",
         "mcap>=1.2",
         "numba>=0.61",
@@ -45,8 +47,9 @@ setup(
         "export": EXPORT,
         # On a Jetson, TensorRT comes with JetPack.
         "tensorrt": [*EXPORT, "tensorrt>=10; platform_machine == 'x86_64'"],
+        "cluster": CLUSTER,
         "bench": TRAIN,
-        "dev": [*TRAIN, *EXPORT, *LINT, *TEST],
+        "dev": [*TRAIN, *EXPORT, *CLUSTER, *LINT, *TEST],
     },
     entry_points={"console_scripts": ["feod = feod_ros.cli:main"]},
 )

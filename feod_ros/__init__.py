@@ -5,7 +5,7 @@ from typing import Any
 
 from feod_ros.errors import FeodError
 
-__all__ = ["FeodError", "detect"]
+__all__ = ["FeodError", "detect", "detect_all"]
 
 # The generated `feod_ros.msg` lives in the colcon install space, which a source checkout would otherwise hide.
 __path__ = extend_path(__path__, __name__)
@@ -14,8 +14,8 @@ __version__ = "0.1.0"
 
 def __getattr__(name: str) -> Any:
     # On first use, so that `feod --help` and users of the messages need not wait for numba.
-    if name == "detect":
-        from feod_ros.api import detect
+    if name in ("detect", "detect_all"):
+        from feod_ros import api
 
-        return detect
+        return getattr(api, name)
     raise AttributeError(f"module 'feod_ros' has no attribute {name!r}")

@@ -11,3 +11,9 @@ class MalformedMessageError(FeodError):
 
 class DownloadError(FeodError):
     """Pretrained weights are not cached, and could not be fetched."""
+
+
+def one_line(error: BaseException) -> str:
+    """An error that is not ours or the system's is named too."""
+    text = " ".join(str(error).split())
+    return text if isinstance(error, FeodError | OSError) else f"{type(error).__name__}: {text}"

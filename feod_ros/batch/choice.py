@@ -1,15 +1,19 @@
 """The frames most worth labelling, spread over the recordings and over the time of each."""
 
 import heapq
+import logging
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 
-from feod_ros.batch.doubts import REASONS, Candidate, worth
+from feod_ros.batch.doubts import REASONS, Candidate, Doubts, worth
 from feod_ros.errors import FeodError
 from feod_ros.inputs import Frame
-from feod_ros.outputs.coco import Picture, saved_picture
+from feod_ros.logs import logging_to
+from feod_ros.outputs.coco import Picture, new_data_set, saved_picture
+from feod_ros.outputs.writers import Source, Write
 from feod_ros.recordings import Recording
 from feod_ros.recordings.picture_names import PictureNames
 
@@ -54,11 +58,23 @@ def _ranked(candidates: list[Candidate]) -> Iterator[tuple[float, Candidate]]:
 
 def saved_pictures(recording: Recording, picks: list[Candidate], folder: Path) -> list[Picture]:
     """Reads the recording again, as far as the last of them, with no network."""
-    names, wanted, pictures = PictureNames.of(recording), {each.t_us: each for each in picks}, []
-    for frame in recording:
-        if isinstance(frame, Frame) and (pick := wanted.pop(frame.t_us, None)):
-            why = "; ".join(text for text, doubt in zip(REASONS, pick.doubts, strict=True) if doubt >= NOTEWORTHY)
-            pictures.append(saved_picture(folder, names, frame, pick.found, why or "for coverage"))
-        if not wanted:
-            return pictures
+    wanted, pictures = {each.t_us: each for each in picks}, []
+    with logging_to(logging.NullHandler()):  # Its faults were told the first time.
+        names = PictureNames.of(recording)
+        for frame in recording:
+            if isinstance(frame, Frame) and (pick := wanted.pop(frame.t_us, None)):
+                why = "; ".join(text for text, doubt in zip(REASONS, pick.doubts, strict=True) if doubt >= NOTEWORTHY)
+                pictures.append(saved_picture(folder, names, frame, pick.found, why or "for coverage"))
+            if not wanted:
+                return pictures
     raise FeodError(f"{recording.path} no longer has the frames that were chosen")
+
+
+@contextmanager
+def chosen_writer(path: Path, source: Source, count: int) -> Iterator[Write]:
+    """COCO output of one recording, with only the chosen frames."""
+    doubts = Doubts(source.settings.threshold)
+    with new_data_set(path) as data_set:
+        yield doubts.add
+        for picks in chosen([doubts.finish()], count).values():
+            data_set.add(saved_pictures(source.recording, picks, data_set.folder), doubts.class_names)

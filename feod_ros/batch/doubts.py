@@ -40,7 +40,8 @@ class Doubts:
     """Takes the pipeline's outputs."""
 
     def __init__(self, threshold: float) -> None:
-        self.candidates: list[Candidate] = []
+        self.class_names: tuple[str, ...] = ()
+        self._kept: list[Candidate] = []
         self._threshold = threshold
         self._seen, self._stride = 0, 1
         self._current: Candidate | None = None
@@ -56,19 +57,23 @@ class Doubts:
             self._history.add(output.t_us, output.tracks, output.registration.frame)
             self._has_events = len(output.events) > 0
         elif isinstance(output, FrameDetections):
-            self.finish()
-            self._current = Candidate(output.frame.t_us, output.detections)
+            self._close()
+            self._current, self.class_names = Candidate(output.frame.t_us, output.detections), output.class_names
             self._current.doubts[:] = self._unsure(output), 0, self._disagreements(output)
         else:
             if self._current and self._last:
                 self._current.doubts[1] += _breaks(self._last, output)
             self._last = output
 
-    def finish(self) -> None:
-        """Close the newest candidate, to which breaks are put down until the network takes another frame."""
+    def finish(self) -> list[Candidate]:
+        self._close()
+        return self._kept
+
+    def _close(self) -> None:
+        """Breaks are put down to the newest candidate until the network takes another frame."""
         if self._current is None:
             return
-        kept, newest, self._current = self.candidates, self._current, None
+        kept, newest, self._current = self._kept, self._current, None
         if self._seen % self._stride:
             newest = _best([kept.pop(), newest])
         elif len(kept) == MAX_FRAMES:

@@ -8,13 +8,13 @@ import sys
 from collections.abc import Sequence
 
 from feod_ros import __version__
-from feod_ros.errors import FeodError
+from feod_ros.errors import FeodError, one_line
 from feod_ros.logs import logging_to
 
 COMMANDS = {
     "node": "run the detector node",
     "info": "describe a recording",
-    "detect": "detect and track objects in a recording",
+    "detect": "detect and track objects in one recording or many",
     "play": "publish a recording on ROS topics",
     "demo": "play a recording into the node and record its detections",
     "simulate": "turn a video into frames and events",
@@ -27,8 +27,8 @@ COMMANDS = {
     "doctor": "check the install and the live topics",
 }
 EXTRAS = {"train": "train", "adapt": "train", "eval": "eval", "export": "export"}
-DATASET_MODULES = ("h5py", "hdf5plugin")
-"""Any command that is given a DSEC sequence needs them."""
+PACKAGE_EXTRAS = {"h5py": "eval", "hdf5plugin": "eval", "ray": "cluster"}
+"""For what an input or a flag needs, whatever the command: a DSEC sequence, or `--cluster`."""
 RUN_UNTIL_STOPPED = ("node", "play")
 
 
@@ -38,7 +38,7 @@ def _how_to_install(module: str, command: str) -> str:
         return "build feod_ros with `colcon build` and source the workspace"
     if package in ("rclpy", "message_filters") or package.endswith(("_msgs", "_interfaces")):
         return f"source ROS 2 with its {package} package, or run this through scripts/env"
-    name = "eval" if package in DATASET_MODULES else EXTRAS.get(command)
+    name = PACKAGE_EXTRAS.get(package) or EXTRAS.get(command)
     extra = f"[{name}]" if name else ""
     return f'run `pip install ".{extra}"` in the feod_ros folder'
 
@@ -72,6 +72,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except ModuleNotFoundError as error:
         cause = f"{error}: {_how_to_install(error.name or '', words[0])}"
     except (FeodError, OSError) as error:
-        cause = " ".join(str(error).split())
+        cause = one_line(error)
     print(f"feod: {cause}", file=sys.stderr)
     return 1

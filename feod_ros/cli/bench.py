@@ -12,7 +12,7 @@ from tqdm import tqdm
 from feod_ros.benchmarks.measure import Options, Row, unmeasured
 from feod_ros.errors import FeodError
 
-AREAS = ("intake", "recordings", "tracker", "network", "gpu", "training", "commands", "live")
+AREAS = ("intake", "recordings", "tracker", "network", "gpu", "training", "commands", "batch", "live")
 MAX_SECONDS = 600
 
 

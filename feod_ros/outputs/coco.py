@@ -1,7 +1,7 @@
 """The frames and the network's boxes as a COCO data set, for correcting in a labelling tool."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -39,6 +39,10 @@ class DataSet:
         """Where its pictures are to be saved."""
         self.pictures: dict[str, Picture] = {}
         self.class_names: Sequence[str] = ()
+
+    def add(self, pictures: Iterable[Picture], class_names: Sequence[str]) -> None:
+        self.pictures |= {picture.name: picture for picture in pictures}
+        self.class_names = class_names
 
     def as_json(self) -> str:
         if not self.pictures:
@@ -79,6 +83,6 @@ def writer(path: Path, source: Source) -> Iterator[Write]:
             # Stamps repeat in a bag that loops.
             if isinstance(output, FrameDetections) and names.name(output.frame.t_us) not in data_set.pictures:
                 picture = saved_picture(data_set.folder, names, output.frame, output.detections)
-                data_set.pictures[picture.name], data_set.class_names = picture, output.class_names
+                data_set.add([picture], output.class_names)
 
         yield write

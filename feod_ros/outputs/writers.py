@@ -27,9 +27,9 @@ class Source(NamedTuple):
     settings: Settings
 
 
-def check_suffix(suffix: str, settings: Settings, flag: str) -> None:
+def check_suffix(suffix: str, settings: Settings, rule: str) -> None:
     if suffix not in MODULES:
-        raise FeodError(f"{flag} must end in {', '.join(MODULES)}, not {suffix or 'nothing'}")
+        raise FeodError(f"{rule} {', '.join(MODULES)}, not {suffix or 'nothing'}")
     if suffix == COCO and settings.is_external:
         raise FeodError("COCO output holds our network's boxes, and the external model runs none")
 

@@ -11,13 +11,14 @@ from feod_ros.recordings.video import VIDEO_SUFFIXES
 BATCH_FOLDER = ".feod"
 """In a folder of results, it has a note for each file that a batch wrote. Those are not recordings."""
 _BAG_FILE = re.compile(r".*\.(mcap|db3|bag)(\.zstd|\.active)?", re.IGNORECASE | re.DOTALL)
+_DSEC_EVENTS = "events/left/events.h5"
 _OTHER_SUFFIXES = (".raw", ".dat", ".hdf5", ".h5", ".aedat", ".aedat2", ".aedat4", *VIDEO_SUFFIXES)
 
 
 def find_recordings(paths: Iterable[Path]) -> list[Path]:
     """Each file that is named, and the recordings at any depth of each folder, once each and in order of name.
 
-    A bag's folder and a DSEC sequence are one recording. What cannot be opened is listed too, so that it is missed.
+    A bag's folder and a DSEC sequence are one recording. What cannot be opened is listed too, so that it is reported.
     """
     found: dict[Path, Path] = {}
     for path in paths:
@@ -28,6 +29,14 @@ def find_recordings(paths: Iterable[Path]) -> list[Path]:
         for recording in inside:
             found.setdefault(recording.resolve(), recording)
     return sorted(found.values())
+
+
+def files_of(recording: Path) -> list[Path]:
+    """Those whose change would change it."""
+    if not recording.is_dir():
+        return [recording]
+    inside = sorted(file for file in recording.iterdir() if _BAG_FILE.fullmatch(file.name))
+    return inside or [recording / _DSEC_EVENTS, *sorted(recording.glob("images/left/*/"))]
 
 
 def note_of(output: Path) -> Path:
@@ -46,7 +55,7 @@ def _search(folder: Path, visited: set[Path]) -> Iterator[Path]:
     folders = [entry for entry in entries if entry.is_dir()]
     files = [entry for entry in entries if not entry.is_dir() and not note_of(entry).is_file()]
     bag_files = [file for file in files if _BAG_FILE.fullmatch(file.name)]
-    if (folder / "events/left/events.h5").is_file():
+    if (folder / _DSEC_EVENTS).is_file():
         yield folder
         return
     if _is_one_bag(folder, bag_files):
