@@ -1,14 +1,13 @@
 """The weights that a run starts from."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from torch import Tensor, nn
 
-from feod_ros.errors import FeodError
 from feod_ros.models.base import Network
 from feod_ros.models.checkpoint import load_checkpoint, new_network
 from feod_ros.models.cmtformer.deformable_weights import start_from_deformable_detr
@@ -28,13 +27,14 @@ class Start(NamedTuple):
     """For each class, whether the network cannot find it yet."""
 
 
-def initial_weights(recipe: Recipe, detr_folder: Path | None = None, labelled: Iterable[str] = ()) -> Start:
-    """The classes in `labelled` are added, unless the recipe lists the network's."""
-    config = recipe.network_config()
+def initial_weights(
+    recipe: Recipe, detr_folder: Path | None = None, labelled: Collection[str] = (), resumed: Path | None = None
+) -> Start:
+    """The classes in `labelled` are added, unless the recipe lists the network's. `resumed` is a run's weights."""
+    config = recipe.network_config(resumed)
     earlier = load_checkpoint(weights_file(recipe.start_from), detr_folder) if recipe.start_from else None
     if labelled and "class_names" not in recipe.network:
-        names = (earlier.config if earlier else config).class_names
-        config = replace(config, class_names=with_labelled(names, labelled, recipe.rename))
+        config = replace(config, class_names=with_labelled(config.class_names, labelled, recipe.rename))
     network = new_network(recipe.model, config, detr_folder)
     if earlier:
         return _take_over(network, earlier, str(recipe.start_from))
@@ -53,8 +53,6 @@ def initial_weights(recipe: Recipe, detr_folder: Path | None = None, labelled: I
 
 
 def _take_over(network: Network, earlier: Network, source: str) -> Start:
-    if earlier.name != network.name:
-        raise FeodError(f"{source} holds {earlier.name}, and the recipe trains {network.name}")
     names, old_names = network.config.class_names, earlier.config.class_names
     numbers, own, state = earlier_numbers(names, old_names), network.state_dict(), earlier.state_dict()
     for name in own.keys() & state.keys():

@@ -53,7 +53,9 @@ def train(
     torch.manual_seed(recipe.seed)
     recordings = recordings or open_recordings(recipe, folders)
     labelled = {name for recording in recordings for name in recording.class_names if recipe.data == "frames"}
-    network, is_new = initial_weights(recipe, detr_folder, labelled)
+    network, is_new = initial_weights(
+        recipe, detr_folder, labelled, out / WEIGHTS if (out / WEIGHTS).exists() else None
+    )
     out.mkdir(parents=True, exist_ok=True)
     model_labels = model_labels or out / MODEL_LABELS
     source, validation = open_data(recipe, network.config, folders, model_labels, detr_folder, recordings)

@@ -45,7 +45,7 @@ class Recipe(_Settings):
     """docs/guides/training.md describes each key."""
 
     model: str
-    preset: Literal["shipped", "paper", "start"] = "shipped"
+    preset: Literal["shipped", "paper"] = "shipped"
     network: dict[str, Any] = {}
     start_from: Path | None = None
     pretrained_trunks: bool = False
@@ -113,13 +113,14 @@ class Recipe(_Settings):
         if absent := [name for name in self.validate_on if name not in names]:
             logging.getLogger(__name__).warning("validate_on names %s, which the data lacks", ", ".join(absent))
 
-    def network_config(self) -> NetworkConfig:
-        preset = network_class(self.model).presets["paper" if self.preset == "paper" else "shipped"]
+    def network_config(self, resumed: Path | None = None) -> NetworkConfig:
+        """Presets change between releases, so the settings of a resumed run, or else of the start, come first."""
+        preset = network_class(self.model).presets[self.preset]
         fields = dataclasses.asdict(preset)
-        if self.preset == "start" and self.start_from:
-            model, stored = _described(self.start_from)
+        if checkpoint := resumed or self.start_from:
+            model, stored = _described(checkpoint)
             if model != self.model:
-                raise FeodError(f"{self.start_from} holds {model}, and the recipe trains {self.model}")
+                raise FeodError(f"{checkpoint} holds {model}, and the recipe trains {self.model}")
             fields = dataclasses.asdict(TypeAdapter(type(preset)).validate_python(stored))
         if unknown := self.network.keys() - fields.keys():
             raise FeodError(f"{self.model} has no setting {min(unknown)}: it has {', '.join(fields)}")
@@ -189,8 +190,8 @@ def _check(recipe: Recipe) -> None:
         raise FeodError("the recipe needs a length: steps, epochs or minutes")
     if shares.dark + shares.blur + shares.blown_out + shares.no_frame + shares.no_events > 1 + 1e-6:
         raise FeodError("the shares of dark, blur, blown_out, no_frame and no_events add up to more than 1")
-    if not recipe.start_from and (recipe.preset == "start" or recipe.retention):
-        raise FeodError("`preset: start` and retention need start_from")
+    if recipe.retention and not recipe.start_from:
+        raise FeodError("retention needs start_from")
     network = recipe.model, recipe.preset
     if recipe.deformable_detr and network != ("cmtformer", "paper"):
         raise FeodError("deformable_detr is only for CMTFormer's paper preset")

@@ -1,6 +1,7 @@
 import json
 import shutil
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,9 @@ from feod_ros.backends.defaults import sized_for_machine
 from feod_ros.backends.lazy_network import LazyNetwork
 from feod_ros.cli import main
 from feod_ros.models.checkpoint import load_checkpoint
+from feod_ros.models.hyper_feod.config import PRESETS
 from feod_ros.size import Size
+from feod_ros.training.recipe import Recipe
 from feod_ros.training.resume import SafeCheckpointIO
 
 RELEASED = Path(__file__).parent / "format_1"
@@ -34,7 +37,9 @@ def test_released_weights_give_the_results_that_they_gave_then(model, tmp_path):
     assert on_a_gpu.config.input_size(Size(1280, 720)) == (640, 352)
 
 
-def test_a_released_run_resumes_from_its_weights_and_optimiser(tmp_path):
+def test_a_released_run_resumes_from_its_weights_and_optimiser(tmp_path, monkeypatch):
+    for name, preset in PRESETS.items():
+        monkeypatch.setitem(PRESETS, name, replace(preset, candidates=preset.candidates + 1))
     run = shutil.copytree(RELEASED, tmp_path / "run")
     before = load_checkpoint(run / "weights.safetensors")
     write_pku(tmp_path / "pku")
@@ -43,3 +48,9 @@ def test_a_released_run_resumes_from_its_weights_and_optimiser(tmp_path):
     state = SafeCheckpointIO().load_checkpoint(run / "resume.safetensors")
     assert state["optimizer_states"][0]["state"][0]["step"] == 3
     torch.testing.assert_close(load_checkpoint(run / "weights.safetensors").merge.conv.weight, before.merge.conv.weight)
+    assert load_checkpoint(run / "weights.safetensors").config == before.config
+
+
+def test_a_recipe_that_starts_from_released_weights_keeps_their_settings():
+    recipe = Recipe(model="hyper_feod", start_from=RELEASED / "weights.safetensors", network={"candidates": 7})
+    assert recipe.network_config() == replace(load_checkpoint(recipe.start_from).config, candidates=7)

@@ -18,6 +18,7 @@ from feod_ros.training.adaptation.distillation import FeatureDistillation
 from feod_ros.training.adaptation.pseudo_labels import LabelledSample, device_of
 from feod_ros.training.losses.objectives import loss_terms
 from feod_ros.training.muon import MuonAdamW
+from feod_ros.training.precision import precision_for
 from feod_ros.training.resume import SafeCheckpointIO
 from feod_ros.training.trainer import run_trainer
 
@@ -38,7 +39,7 @@ def fit(network: Network, samples: Sequence[LabelledSample], steps: int, state: 
     device, module = device_of(network), AdaptationModule(network, samples, steps, state)
     if module.done < steps:
         options = {"max_epochs": 1, "gradient_clip_val": GRADIENT_CLIP, "enable_progress_bar": False}
-        run_trainer(module, device.type == "cuda", None, **options)
+        run_trainer(module, device.type == "cuda", None, precision=precision_for(bfloat16=True), **options)
     network.to(device).zero_grad()
 
 

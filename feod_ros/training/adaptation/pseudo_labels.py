@@ -15,6 +15,7 @@ from feod_ros.models.base import MAX_FRAME_AGE_S, FrameCache, Network
 from feod_ros.size import Size
 from feod_ros.training.adaptation.sampling import UnlabelledSample
 from feod_ros.training.data.samples import Objects, Sample, make_sample
+from feod_ros.training.frozen import FrozenFramePart
 
 SURE, POSSIBLE = 0.4, 0.2
 """Scores for an object, and for a region to ignore."""
@@ -56,6 +57,8 @@ class LabelledSample(NamedTuple):
 class PseudoLabeller:
     def __init__(self, network: Network, first: UnlabelledSample) -> None:
         self._network = network
+        # DETR is most of the cost of labelling, and worth compiling.
+        self._frame_part = FrozenFramePart(network) if network.detr_parts() else network.frame_part
         self._no_frame = self._features(torch.zeros_like(first.sample.frame))
 
     def label(self, unlabelled: UnlabelledSample, conditions: Iterable[str]) -> LabelledSample:
@@ -89,7 +92,7 @@ class PseudoLabeller:
 
     @torch.no_grad()
     def _features(self, frame: Tensor) -> FrameCache:
-        cache = self._network.frame_part(frame[None].to(device_of(self._network)))
+        cache = self._frame_part(frame[None].to(device_of(self._network)))
         return tuple(part.half().cpu() for part in cache)
 
 

@@ -1,6 +1,5 @@
 # Learns from a few labelled frames, new classes too, and keeps what the starting weights knew. It suits either model.
 start_from: auto
-preset: start
 data: frames
 validation_share: 0.2
 size: [320, 256]
