@@ -78,7 +78,7 @@ def _scored(arguments: argparse.Namespace, recordings: list[LabelledRecording]) 
         raise FeodError(f"--delay-ms and --skip-ms must be from 0 to {MAX_DELAY_MS}")
     settings = settings_from(arguments)
     network_rates = [replace(settings, network_rate=rate).network_rate for rate in arguments.network_rates or ()]
-    runs = {} if arguments.no_reference else {NO_DELAY: "no delay"}
+    runs = {} if arguments.no_reference else {NO_DELAY._replace(at_frames=arguments.at_frames): "no delay"}
     for rate, delay_ms, passes, motion in product(
         rates, delays_ms, network_rates or [settings.network_rate], arguments.motions or MOTIONS
     ):
@@ -87,7 +87,7 @@ def _scored(arguments: argparse.Namespace, recordings: list[LabelledRecording]) 
             passes = 0  # It takes a result as a frame.
         name = f"{motion}, {f'{rate:g} Hz' if rate else 'every frame'}, {delay_ms:g} ms"
         name += f", network rate {passes:g}" if len(network_rates) > 1 else ""
-        runs[Run(motion, rate, round(delay_ms * 1000), passes)] = name
+        runs[Run(motion, rate, round(delay_ms * 1000), passes, at_frames=arguments.at_frames)] = name
     if len(runs) > MAX_RUNS:
         raise FeodError(f"that is {len(runs)} runs; at most {MAX_RUNS} go in one command")
     protocol = PROTOCOLS[arguments.protocol]
@@ -100,7 +100,7 @@ def _scored(arguments: argparse.Namespace, recordings: list[LabelledRecording]) 
     published = {run: run._replace(threshold=settings.threshold) if run.motion else run for run in runs}
     both = list(dict.fromkeys([*runs, *published.values()]))
     results = {
-        one.name: run_streaming(one, open_detector, class_names, settings, both, arguments.at_frames)
+        one.name: run_streaming(one, open_detector, class_names, settings, both)
         for one in tqdm(recordings, disable=None)
     }
     return [

@@ -45,6 +45,8 @@ class Run(NamedTuple):
     """As the setting of that name."""
     threshold: float = MIN_SCORE
     """The tracker's. It shapes which tracks exist and their scores, so ids are judged at the node's own."""
+    at_frames: bool = False
+    """Whether only the instants at which a frame's result comes in are kept."""
 
 
 NO_DELAY = Run(None, None, 0)
@@ -57,12 +59,8 @@ def run_streaming(
     class_names: tuple[str, ...],
     settings: Settings,
     runs: Sequence[Run],
-    at_frames: bool = False,
 ) -> dict[Run, RecordingResult]:
-    """The runs go side by side, so the recording is read once and those at the same rates share network passes.
-
-    With `at_frames`, only the instants at which a frame's result comes in are kept.
-    """
+    """The runs go side by side, so the recording is read once and those at the same rates share network passes."""
     labelled = recording.labels() if recording.class_names else []
     if not labelled:
         return {}
@@ -88,13 +86,17 @@ def run_streaming(
                 yield run, output
 
     said: dict[Run, list[Said]] = {run: [] for run in runs}
+    names: dict[Run, tuple[str, ...]] = {}
     streams = map(ticks, runs, itertools.tee(recording, len(runs)))
     for run, tick in heapq.merge(*streams, key=lambda pair: pair[1].t_us):
-        tracks = tick.tracks
+        tracks, names[run] = tick.tracks, tick.class_names
         said[run].append((tick.t_us, Detections(tracks.boxes, tracks.scores, tracks.labels), tracks.ids))
 
-    results = {run: RecordingResult.of(recording, instants_us[0], class_names) for run in runs}
+    results = {}
     for run, outputs in said.items():
+        # An external detector's classes are numbered as they first appear.
+        numbered = tuple(dict.fromkeys((*names.get(run, ()), *class_names)))
+        results[run] = RecordingResult.of(recording, instants_us[0], numbered)
         if run.motion == BYTETRACK:
             outputs = [(t_us + run.delay_us, found, ids) for t_us, found, ids in bytetrack(outputs, run.threshold)]
         latest = np.searchsorted([t_us for t_us, _, _ in outputs], instants_us, "right") - 1
@@ -103,7 +105,7 @@ def run_streaming(
             # A result stands until the next. Our tracker speaks at every instant, unless nothing has looked.
             stands = row >= 0 and (run.motion in (None, BYTETRACK) or outputs[row][0] == labels.t_us)
             _, found, ids = outputs[row] if stands else (0, Detections.empty(), np.empty(0, np.int64))
-            if index in arrivals or not at_frames:
+            if index in arrivals or not run.at_frames:
                 results[run].instants.append(Instant(labels, found, ids))
     return results
 
