@@ -11,6 +11,8 @@ from feod_ros.size import Size
 
 log = logging.getLogger(__name__)
 
+NOTABLE_SHARE = 0.1
+
 
 class Geometry:
     def __init__(self, rig: Rig | None, is_external: bool) -> None:
@@ -41,6 +43,8 @@ class Geometry:
             assert only is not None
             registration = Registration(only, only)
         self.view, self.sensor_size, self.frame_size = View.of(registration), sensor_size, frame_size
+        if sensor_size and frame_size and (unused := self.view.unused_share) > NOTABLE_SHARE:
+            log.info("%.0f%% of the event camera's view is outside the frame, so nothing is found there", 100 * unused)
         if frame:
             self.intrinsics = _calibrated(of_frames, rig.frame_intrinsics if rig else None, frame)
         else:

@@ -35,6 +35,8 @@ class View:
     """The same as a polygon in frame pixels, unless it is the whole frame."""
     remap: Remap | None = None
     """From the sensor to the view, unless they are the same."""
+    unused_share: float = 0.0
+    """Of the sensor: what lies outside the frame."""
 
     @property
     def size(self) -> Size:
@@ -60,23 +62,25 @@ class View:
         frame, sensor = rig.frame, rig.view
         if rig.is_scaling and same_shape(frame, sensor):
             return View(rig, (0, 0, *sensor))
-        nodes, pitch = _project_sensor(rig)
+        nodes, pitch, unused = _project_sensor(rig)
         scale = min(1 / pitch, MAX_SENSOR_SIDE / max(frame))
         size = Size(*(max(1, round(side * scale)) for side in frame))
         registration = Registration(frame, size, method=rig.method)
         nodes = (nodes + 0.5) * np.divide(size, frame) - 0.5
         remap, seen = Remap(nodes, sensor, size), _coverage(nodes, size)
         if seen.mean() > 0.98:
-            return View(registration, (0, 0, *size), None, remap)
+            return View(registration, (0, 0, *size), None, remap, unused)
         contours = cv2.findContours(seen, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
         if not contours:
-            return View(registration, None, None, remap)
+            return View(registration, None, None, remap, unused)
         outline = registration.points_to_frame(cv2.approxPolyDP(max(contours, key=cv2.contourArea), 1, True)[:, 0])
-        return View(registration, _region(seen), outline.astype(np.float32), remap)
+        return View(registration, _region(seen), outline.astype(np.float32), remap, unused)
 
 
-def _project_sensor(rig: Registration) -> tuple[NDArray, float]:
-    """(NODES, NODES, 2) in frame pixels, NaN where a lens model folds over; and the frame pixels to a sensor pixel."""
+def _project_sensor(rig: Registration) -> tuple[NDArray, float, float]:
+    """(NODES, NODES, 2) in frame pixels, NaN where a lens model folds over; the frame pixels to a sensor pixel; and the
+    share of the sensor that lies outside the frame.
+    """
     xs, ys = (np.linspace(-0.5, side - 0.5, NODES) for side in rig.view)
     nodes = rig.points_to_frame(np.stack(np.meshgrid(xs, ys), axis=-1).reshape(-1, 2)).reshape(NODES, NODES, 2)
     down, across = np.stack(np.gradient(nodes, ys, xs, axis=(0, 1)))
@@ -86,7 +90,8 @@ def _project_sensor(rig: Registration) -> tuple[NDArray, float]:
     unfolded = cv2.connectedComponents((areas * areas[middle] > 0).astype(np.uint8), connectivity=4)[1]
     nodes[unfolded != unfolded[middle]] = np.nan
     inside = ((nodes >= 0) & (nodes < rig.frame)).all(axis=2)
-    return nodes, float(np.sqrt(np.median(np.abs(areas[inside])))) if inside.any() else 1.0
+    pitch = float(np.sqrt(np.median(np.abs(areas[inside])))) if inside.any() else 1.0
+    return nodes, pitch, 1 - float(inside[1:-1, 1:-1].mean())
 
 
 def _coverage(points: NDArray, size: Size) -> NDArray[np.uint8]:

@@ -61,6 +61,13 @@ def test_any_rig_covers_the_whole_frame_with_one_id_and_no_worse_than_without_ev
         assert ticks[0].event_outline is None
 
 
+@pytest.mark.parametrize(("name", "share"), [("narrow", 0), ("wide", 0.75), ("apart", 1)])
+def test_the_view_knows_how_much_of_the_sensor_is_outside_the_frame(name, share):
+    sensor, homography = RIGS[name]
+    registration = Registration(VIEW, sensor, Rig(np.array(homography, float), 0, VIEW, sensor))
+    assert View.of(registration).unused_share == pytest.approx(share, abs=0.02)
+
+
 def test_an_inverted_and_turned_sensor_is_put_right_even_with_no_frames(tmp_path):
     homography = [[-1, 0, 159], [0, -1, 119], [0, 0, 1]]
     save_rig(Rig(np.array(homography, float), 0, VIEW, VIEW, inverted_polarity=True), tmp_path / "rig.yaml")
