@@ -1,11 +1,12 @@
 """Compiled code on disk: written whole, checked when read, and rebuilt when damaged."""
 
 import contextlib
+import fcntl
 import functools
 import hashlib
 import logging
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -55,6 +56,18 @@ class Cache:
         with contextlib.suppress(OSError):  # Another process may be deleting too.
             self._evict(path.parent)
 
+    @contextlib.contextmanager
+    def building(self, key: object) -> Iterator[None]:
+        """Lets one process in at a time, so that the others of a batch find its result instead of building too."""
+        path = self._path(key).with_suffix(".lock")
+        with contextlib.ExitStack() as held:
+            with contextlib.suppress(OSError):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                fcntl.flock(held.enter_context(path.open("wb")), fcntl.LOCK_EX)
+            yield
+            with contextlib.suppress(OSError):
+                path.unlink()
+
     def _path(self, key: object) -> Path:
         return cache_folder() / self.subfolder / f"{hashlib.sha256(repr(key).encode()).hexdigest()[:32]}.compiled"
 
@@ -76,12 +89,13 @@ class NotCachedError(Exception):
 
 def cached(key: object, build: Callable[[], bytes] | None) -> bytes:
     """What `build` gave for this key, now or in an earlier run."""
-    content = NETWORKS.load(key)
-    if content is None:
-        if build is None:
-            raise NotCachedError
-        content = build()
-        NETWORKS.store(key, content)
+    if (content := NETWORKS.load(key)) is not None:
+        return content
+    if build is None:
+        raise NotCachedError
+    with NETWORKS.building(key):
+        if (content := NETWORKS.load(key)) is None:
+            NETWORKS.store(key, content := build())
     return content
 
 

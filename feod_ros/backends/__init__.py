@@ -38,7 +38,7 @@ def open_detector(
 ) -> Detector:
     """`threads` is for the CPU back ends; by default they leave a core free where there are more than two.
 
-    A TensorRT engine is waited for, unless `live`: then `cuda` detects while it is built.
+    A compiler is waited for, unless `live`: then PyTorch detects until it has finished.
     """
     from feod_ros.backends.choice import open_backend
     from feod_ros.backends.lazy_network import LazyNetwork

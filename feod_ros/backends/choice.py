@@ -1,9 +1,16 @@
 """Opening a back end by name, and choosing one for `auto`."""
 
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
 from feod_ros.backends.availability import backend_problem, check_backend
+from feod_ros.backends.child import in_background
 from feod_ros.backends.detector import Detector
+from feod_ros.backends.engine import Engine
 from feod_ros.backends.lazy_network import NOT_CALIBRATED, LazyNetwork
 from feod_ros.backends.processor import cpu_features, default_threads
+from feod_ros.cache import NotCachedError
 from feod_ros.errors import FeodError
 from feod_ros.size import Size
 
@@ -28,8 +35,8 @@ def open_backend(
 ) -> Detector:
     """A back end that is asked for by name opens or fails. `auto` goes on to the next, and says why.
 
-    A `live` caller cannot wait minutes for a TensorRT engine, and detects on `cuda` meanwhile. All others wait, so
-    that their results come from one engine.
+    A `live` caller cannot wait for a compiler, and detects in PyTorch meanwhile. All others wait, so that their
+    results come from one engine.
     """
     if min(view) < 1 or (threads or 0) < 0:
         raise FeodError(f"cannot run a network on a view of {view} with {threads} threads")
@@ -54,25 +61,44 @@ def _open(lazy_network: LazyNetwork, view: Size, backend: str, threads: int, not
     if quantise and not lazy_network.calibrated:
         raise FeodError(NOT_CALIBRATED)
     if runtime == "openvino":
-        from feod_ros.backends.openvino import OpenVinoEngine
-
-        return Detector(config, view, OpenVinoEngine(lazy_network, view, threads, quantise=quantise), note)
+        return _open_openvino(lazy_network, view, threads, quantise, note, live)
     if runtime == "torch":
-        import torch
-
-        from feod_ros.backends.eager import EagerEngine
-
-        torch.set_num_threads(threads)
-        return Detector(config, view, EagerEngine(lazy_network.load(), view), note)
+        return _open_eager(lazy_network, view, threads, note)
     from feod_ros.backends.cuda.pytorch import open_cuda
 
     if runtime == "cuda":
         return Detector(config, view, open_cuda(lazy_network.load(), view), note)
-    from feod_ros.backends.tensorrt.prepare import prepare, prepare_in_background
+    from feod_ros.backends.tensorrt.prepare import prepare
 
     precision = "int8" if quantise else "fp16"
     if not live:
         return Detector(config, view, prepare(lazy_network, view, precision)(), note)
     detector = Detector(config, view, open_cuda(lazy_network.load(), view), "a TensorRT engine is being prepared")
-    detector.switch_when_ready(prepare_in_background(lazy_network, view, precision))
+    detector.switch_when_ready(in_background(partial(prepare, lazy_network, view, precision)))
     return detector
+
+
+def _open_openvino(network: LazyNetwork, view: Size, threads: int, quantise: bool, note: str, live: bool) -> Detector:
+    from feod_ros.backends.openvino import OpenVinoEngine
+
+    open_engine = partial(OpenVinoEngine, network, view, threads, quantise=quantise)
+    with suppress(NotCachedError):
+        return Detector(network.config, view, open_engine(may_compile=not live), note)
+
+    def compile_engine() -> Callable[[], Engine]:
+        engine = open_engine()
+        return lambda: engine
+
+    # One core is left to the compiler.
+    detector = _open_eager(network, view, max(threads - 1, 1), "OpenVINO's faster form is being compiled")
+    detector.switch_when_ready(in_background(compile_engine))
+    return detector
+
+
+def _open_eager(network: LazyNetwork, view: Size, threads: int, note: str) -> Detector:
+    import torch
+
+    from feod_ros.backends.eager import EagerEngine
+
+    torch.set_num_threads(threads)
+    return Detector(network.config, view, EagerEngine(network.load(), view), note)

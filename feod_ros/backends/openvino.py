@@ -20,8 +20,9 @@ import openvino  # noqa: E402
 
 
 class OpenVinoEngine(HostEngine):
-    def __init__(self, lazy_network: LazyNetwork, view: Size, threads: int, *, quantise: bool) -> None:
-        super().__init__(lazy_network.config, view)
+    def __init__(
+        self, lazy_network: LazyNetwork, view: Size, threads: int, *, quantise: bool, may_compile: bool = True
+    ) -> None:
         self.description = f"OpenVINO, {'INT8' if quantise else 'float32'}, {threads} CPU thread{'s' * (threads > 1)}"
         options = {
             "INFERENCE_NUM_THREADS": threads,
@@ -31,12 +32,12 @@ class OpenVinoEngine(HostEngine):
         job = lazy_network.config.input_size(view), options, quantise
         code = code_digest("backends/parts.py", "backends/int8.py", "backends/openvino_build.py")
         key = lazy_network.fingerprint, code, job, openvino.get_version(), sorted(cpu_features())
-        both = cached(
-            key, lambda: run_in_child("feod_ros.backends.openvino_build:compile_parts", lazy_network.load, *job)
-        )
+        compiler = "feod_ros.backends.openvino_build:compile_parts"
+        both = cached(key, (lambda: run_in_child(compiler, lazy_network.load, *job)) if may_compile else None)
         split, core = 8 + int.from_bytes(both[:8], "little"), openvino.Core()
         frame, event = (core.import_model(io.BytesIO(blob), "CPU", options) for blob in (both[8:split], both[split:]))
 
+        super().__init__(lazy_network.config, view)  # Last, since its kernels may be compiling in another process.
         self._frame_request, cache = _bind(frame, [self.frame[None]])
         inputs = [self.window, self.frame_age]
         if lazy_network.config.history_length:

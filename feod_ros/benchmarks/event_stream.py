@@ -19,7 +19,8 @@ from feod_ros.size import Size
 
 SPAN_US = 200_000
 HD = Size(1280, 720)
-_SCAN_US = 64
+_SCAN_US = 80
+"""It divides a packet's 4 ms, so that no event leaves its packet."""
 
 
 def street_pictures(size: Size, count: int) -> Iterator[NDArray[np.uint8]]:
@@ -54,6 +55,10 @@ def event_stream(recording: Path | None) -> tuple[Events, Size]:
 def _simulated() -> Events:
     simulator, frames = Simulator(HD), enumerate(street_pictures(HD, SPAN_US // 20_000 + 1))
     events = Events.concatenate([simulator.step(picture, number * 20_000) for number, picture in frames])
-    # A real sensor reads out a row at a time, which is what gives EVT 3.0 its mix of words.
-    t = events.t // _SCAN_US * _SCAN_US + events.y.astype(np.int64) * _SCAN_US // HD.height + 1
-    return replace(events, t=t)[np.lexsort((events.x, events.p, events.y, t))].between(0, SPAN_US)
+    return in_readout_order(events, HD).between(0, SPAN_US)
+
+
+def in_readout_order(events: Events, size: Size) -> Events:
+    """A real sensor reads out a row at a time, which is what gives EVT 3.0 its mix of words."""
+    t = (events.t - 1) // _SCAN_US * _SCAN_US + events.y.astype(np.int64) * _SCAN_US // size.height + 1
+    return replace(events, t=t)[np.lexsort((events.x, events.p, events.y, t))]

@@ -1,60 +1,81 @@
-"""The real node over DDS, with the network running, beside a node that only echoes."""
+"""The real node over DDS, with the default network running, beside a node that only echoes."""
 
 import importlib.util
-import os
 import sys
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
+from feod_ros import messages
+from feod_ros.api import detect
+from feod_ros.benchmarks import scenes
 from feod_ros.benchmarks.measure import Options, Row, Timing, time_row
-from feod_ros.events.batch import Events
-from feod_ros.inputs import EventChunk, Frame, Input
-from feod_ros.recordings import open_recording
-from feod_ros.rig.synchroniser import synchronised
-from feod_ros.sample import sample_recording
+from feod_ros.inputs import Input
 
-EVENTS_PER_US = 1.0
-PACKETS_US = {"4 ms packets, as metavision_driver sends": 4_000, "1 ms packets, as libcaer_driver sends": 1_000}
+NODE_COMMAND = (sys.executable, "-m", "feod_ros", "node")
 ECHO_COMMAND = (sys.executable, "-m", "feod_ros.ros.tools.echo")
+WARM_UP_S = 2
+LOSSES = ("packets dropped under load", "lost packets")
+
+
+class Load(NamedTuple):
+    name: str
+    scene: Callable[[float], Iterator[Input]]
+    target: str
+
+
+LOADS = (
+    Load("640x480, 1 M events/s, 4 ms packets", scenes.street, "<= 4 ms, p99 <= 12 ms"),
+    Load("640x480, 1 M events/s, 1 ms packets", partial(scenes.street, packet_us=1_000), "<= 4 ms, p99 <= 7 ms"),
+    Load("1280x720, 3 M events/s, 30 Hz frames", scenes.hd_street, "<= 4 ms, p99 <= 8 ms"),
+    Load("1280x720, 40 M events/s, 30 Hz frames", scenes.hd_pan, "<= 4 ms, p99 <= 15 ms"),
+)
 
 
 def rows(options: Options) -> Iterator[Row]:
-    if importlib.util.find_spec("rclpy") is None:
+    if not has_ros():
         yield Row("live: packet to detections", None, None, "", "ms", None, None, note="needs ROS 2")
         return
-    from feod_ros.ros.runtime import ros_context
-    from feod_ros.ros.tools.benchmarking import run_node
-    from feod_ros.ros.tools.probe import NODE_COMMAND
-
-    streams = {name: steady_sample(packet_us) for name, packet_us in PACKETS_US.items()}
-    first_stream = next(iter(streams.values()))
-    namespace = ["--ros-args", "-r", f"__ns:=/feod_bench_{os.getpid()}"]
-    node = [*NODE_COMMAND, *namespace, "-p", "model:=hyper_feod"]
-    with ros_context(namespace):
-        run_node(node, first_stream, {})  # Fills the caches.
-        ours, start_s, resident_gb = run_node(node, first_stream, streams)
-        echoes = run_node([*ECHO_COMMAND, *namespace], first_stream, streams).measured
-    peer = "a node that only echoes"
-    for name in streams:
-        timings = [Timing.of(side[name].latencies_ms.tolist()) for side in (ours, echoes)]
-        yield time_row(f"live: packet to detections, {name}", timings[0], timings[1], peer, "<= 4 ms, p99 <= 12 ms")
-        yield Row(f"live: ticks, {name}", ours[name].ticks_per_second, None, "", "Hz", None, ">= 190 Hz")
-    silent_ms = max(measured.silent_ms for measured in ours.values())
-    yield Row("live: silence after a break in time", silent_ms, None, "", "ms", None, "<= 1000 ms")
-    yield Row("live: start to first detection", start_s, None, "", "s", None, "<= 5 s")
-    yield Row("live: resident memory", resident_gb, None, "", "GB", None, "<= 1.5 GB")
+    for load in LOADS:
+        yield from load_rows(load, options)
 
 
-def steady_sample(packet_us: int) -> list[Input]:
-    """The demo's scene, with its events thinned or repeated to a steady million a second."""
-    recording = list(synchronised(open_recording(sample_recording())))
-    chunks = [item for item in recording if isinstance(item, EventChunk)]
-    frames = [Frame.from_rgb(item.t_us, item.rgb) for item in recording if isinstance(item, Frame)]
-    events, count = Events.concatenate([chunk.events for chunk in chunks]), round(packet_us * EVENTS_PER_US)
-    packets = []
-    for end_us in range(int(events.t[0]) + packet_us, int(events.t[-1]), packet_us):
-        if len(part := events.between(end_us - packet_us, end_us)):
-            packets.append(EventChunk(part[np.arange(count) * len(part) // count], chunks[0].size, end_us))
-    timed: list[EventChunk | Frame] = [*packets, *frames]
-    return [*sorted(timed, key=lambda item: item.arrival_us)]
+def has_ros() -> bool:
+    return importlib.util.find_spec("rclpy") is not None
+
+
+def fill_caches(inputs: Iterable[Input]) -> None:
+    """Or the node would be timed while it compiles."""
+    messages.warm_up()
+    deque(detect(inputs, clock="sensor"), 0)
+
+
+def load_rows(load: Load, options: Options) -> Iterator[Row]:
+    from feod_ros.ros.tools.benchmarking import detecting
+
+    fill_caches(load.scene(0.05))
+    with detecting(NODE_COMMAND, load.scene(WARM_UP_S)) as (probe, start_s):
+        ours = probe.measure(list(probe.player.serialized(load.scene(3 * options.seconds))))
+        reports, resident_gb = probe.diagnostics[:], probe.resident_gb()
+    with detecting(ECHO_COMMAND, load.scene(0.1)) as (probe, _):
+        echoes = probe.measure(list(probe.player.serialized(load.scene(options.seconds))))
+    if not (len(ours.latencies_ms) and len(echoes.latencies_ms) and reports):
+        yield Row(f"live, {load.name}", None, None, "", "ms", None, load.target, note="no detections came in time")
+        return
+
+    def lone(name: str, value: float, unit: str, target: str | None = None) -> Row:
+        return Row(f"live, {load.name}: {name}", value, None, "", unit, None, target)
+
+    our_timing, echo_timing = (Timing.of(side.latencies_ms.tolist()) for side in (ours, echoes))
+    name = f"live, {load.name}: packet to detections"
+    yield time_row(name, our_timing, echo_timing, "a node that only echoes", load.target)
+    yield lone("ticks", ours.ticks_per_second, "Hz", ">= 190 Hz")
+    yield lone("network passes", float(np.median([float(each["network passes per second"]) for each in reports])), "Hz")
+    yield lone("packets dropped or lost", sum(int(reports[-1][name]) for name in LOSSES), "packets", "none")
+    yield lone("resident memory", resident_gb, "GB", "<= 1.5 GB")
+    if load is LOADS[0]:
+        yield lone("silence after a break in time", ours.silent_ms, "ms", "<= 1000 ms")
+        yield lone("start to first boxes, with warm caches", start_s, "s", "<= 5 s")

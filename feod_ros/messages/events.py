@@ -24,6 +24,8 @@ ARRAY_TYPES = tuple(
     f"{package}/msg/EventArray" for package in ("dvs_msgs", "prophesee_event_msgs", "dv_ros_msgs", "dv_ros2_msgs")
 )
 EVENT_TYPES = PACKET_TYPES + ARRAY_TYPES
+Encoding = Literal["evt3", "mono"]
+"""Those that can be written."""
 
 STALE_US = 250_000
 """A packet that is behind by less than this, and arrives within this of a good one, was repeated or overtaken.
@@ -117,7 +119,7 @@ class EventMessageDecoder:
 class EventPacketWriter:
     """Serialises one stream as `EventPacket`s. `mono` keeps the events' own times; `evt3` is smaller, and wraps."""
 
-    def __init__(self, size: Size, frame_id: str = "", encoding: Literal["evt3", "mono"] = "evt3") -> None:
+    def __init__(self, size: Size, frame_id: str = "", encoding: Encoding = "evt3") -> None:
         self._size, self._frame_id, self._encoding = checked_size(*size), frame_id, encoding
         self._evt3 = Evt3Encoder()
         self._sequence = 0

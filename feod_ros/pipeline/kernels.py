@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import wait
 
 from feod_ros.backends.child import in_background, run_in_child
+from feod_ros.cache import KERNELS
 from feod_ros.events import representations
 from feod_ros.jit import runs_from_cache
 from feod_ros.size import Size
@@ -38,6 +39,7 @@ def warm_up_windows() -> None:
 
 
 def _run(warm_ups: Sequence[WarmUp]) -> bytes:
-    for warm_up in warm_ups:
-        warm_up()
+    with KERNELS.building(__file__):
+        for warm_up in warm_ups:
+            warm_up()
     return b""

@@ -3,6 +3,8 @@ import importlib.util
 import os
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import cv2
@@ -119,6 +121,31 @@ def test_a_damaged_cache_entry_is_rebuilt_and_the_oldest_make_room(private_cache
     monkeypatch.setattr(cache, "NETWORKS", cache.Cache("", 50))
     cache.cached("other", lambda: b"third")
     assert not entry.exists() and cache.cached("other", lambda: b"unused") == b"third"
+
+
+def test_of_several_that_want_one_entry_only_the_first_builds_it(private_cache):
+    builds = []
+
+    def build():
+        builds.append(time.sleep(0.1))
+        return b"built"
+
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(cache.cached, ["key"] * 3, [build] * 3)) == [b"built"] * 3
+    assert len(builds) == len(list(private_cache.iterdir())) == 1
+
+
+@needs_openvino
+def test_a_live_caller_detects_while_the_network_compiles_and_then_switches(lively, private_cache):
+    network, events = lively("hyper_feod", "paper"), probe_events(VIEW, 9000, 50_000)
+    detector = open_detector(network, VIEW, "openvino", 1, live=True)
+    detector.min_score = 0
+    before = detector.detect(events, 50_000)
+    assert "PyTorch" in detector.description and "being compiled" in detector.description
+    detector.finish_switch()
+    np.testing.assert_allclose(detector.detect(events, 50_000).scores[:5], before.scores[:5], atol=1e-3)
+    warm = open_detector(network, VIEW, "openvino", 1, live=True)
+    assert detector.description == warm.description == "OpenVINO, float32, 1 CPU thread"
 
 
 def test_a_cache_that_cannot_be_written_is_done_without(private_cache):

@@ -3,9 +3,7 @@
 import contextlib
 import logging
 import platform
-import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 
 import tensorrt
 import torch
@@ -52,17 +50,3 @@ def prepare(lazy_network: LazyNetwork, view: Size, precision: str) -> Callable[[
     description = f"TensorRT {version}, CUDA graphs, {name}, {gpu}"
     parts = frame_part, event_part
     return lambda: GraphEngine(network, view, parts, open_windows(network.config, view), dtype, description)
-
-
-def prepare_in_background(lazy_network: LazyNetwork, view: Size, precision: str) -> Future[Callable[[], Engine]]:
-    future: Future[Callable[[], Engine]] = Future()
-
-    def work() -> None:
-        try:
-            future.set_result(prepare(lazy_network, view, precision))
-        except Exception as error:
-            future.set_exception(error)
-
-    # An executor's thread would hold up the program's exit until the build was over.
-    threading.Thread(target=work, name="tensorrt", daemon=True).start()
-    return future

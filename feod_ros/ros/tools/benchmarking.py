@@ -1,38 +1,35 @@
 """The parts of `feod bench` that speak ROS."""
 
+import os
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
-from typing import NamedTuple
 
 from rclpy.node import Node
 from rclpy.serialization import deserialize_message, serialize_message
 
 from feod_ros.events.batch import Events
 from feod_ros.inputs import Input
-from feod_ros.ros.tools.probe import Measurement, Probe, running, spinning
+from feod_ros.ros.runtime import ros_context
+from feod_ros.ros.tools.probe import Probe, running, spinning
 from feod_ros.size import Size
 
 
-class NodeRun(NamedTuple):
-    measured: dict[str, Measurement]
-    start_s: float
-    """From the start of its process to its first detections."""
-    resident_gb: float
-
-
-def run_node(command: Sequence[str], warm_up: Sequence[Input], streams: Mapping[str, Sequence[Input]]) -> NodeRun:
-    """Start a node, play `warm_up` until it detects, and then time it on each of `streams`."""
-    node, started = Node("feod_bench"), time.perf_counter()
-    with running([*command, "--log-level", "error"]) as process:
-        probe = Probe(node, process)
-        with spinning(node):
-            probe.wait_until_detecting(lambda: warm_up)
-            start_s = time.perf_counter() - started
-            measured = {name: probe.measure(stream) for name, stream in streams.items()}
-        resident_gb = probe.resident_gb()
-    node.destroy_node()
-    return NodeRun(measured, start_s, resident_gb)
+@contextmanager
+def detecting(command: Sequence[str], warm_up: Iterable[Input], *parameters: str) -> Iterator[tuple[Probe, float]]:
+    """A node that has had `warm_up` played to it until it detected, and the seconds that it took from its start."""
+    namespace = ["--ros-args", "-r", f"__ns:=/feod_bench_{os.getpid()}"]
+    flags = [word for each in ("clock:=sensor", *parameters) for word in ("-p", each)]
+    with ros_context(namespace):
+        node, started = Node("feod_bench"), time.perf_counter()
+        with running([*command, *namespace, *flags, "--log-level", "error"]) as process:
+            probe = Probe(node, process, encoding="evt3")
+            with spinning(node):
+                messages = list(probe.player.serialized(warm_up))
+                probe.wait_until_detecting(lambda: messages)
+                yield probe, time.perf_counter() - started
+        node.destroy_node()
 
 
 def event_array(events: Events, size: Size) -> tuple[bytes, Callable[[], object]]:

@@ -18,6 +18,7 @@ from feod_ros.errors import MalformedMessageError
 from feod_ros.inputs import EventChunk, Frame, Input, Intrinsics
 from feod_ros.messages import EventPacketWriter, serialize_image
 from feod_ros.messages.camera_info import serialize_camera_info
+from feod_ros.messages.events import Encoding
 from feod_ros.recordings import Recording
 from feod_ros.recordings.bags.standard_messages import ODOMETRY, TF_MESSAGE, serialized
 from feod_ros.ros.conversions import stamp
@@ -39,11 +40,12 @@ class Relayed(NamedTuple):
     publisher: Publisher
     arrival_us: int
     raw: bytes
+    newest_event_us: int | None = None
 
 
 class Player:
-    def __init__(self, node: Node, speed: float = 1.0, clock: bool = False) -> None:
-        self._speed = speed
+    def __init__(self, node: Node, speed: float = 1.0, clock: bool = False, encoding: Encoding = "mono") -> None:
+        self._speed, self._encoding = speed, encoding
         self._events = node.create_publisher(EventPacket, "events", 200)
         self._image = node.create_publisher(Image, "image", 5)
         self._infos = [
@@ -52,8 +54,8 @@ class Player:
         self._clock = node.create_publisher(Clock, "/clock", 1) if clock else None
         self._writers: dict[Size, EventPacketWriter] = {}
         self._frame_id = ""
-        self.on_packet: Callable[[EventChunk], None] = lambda chunk: None
-        """Called just before each packet goes out."""
+        self.on_send: Callable[[Relayed], None] = lambda message: None
+        """Called just before each packet or frame goes out."""
 
     def has_listener(self) -> bool:
         return self._events.get_subscription_count() + self._image.get_subscription_count() > 0
@@ -61,14 +63,9 @@ class Player:
     def play(self, inputs: Iterable[Input | Relayed]) -> None:
         now_us: int | None = None
         due = time.monotonic()
-        for item in inputs:
+        for item in self.serialized(inputs):
             if isinstance(item, Intrinsics):
                 self._infos[item.of_events].publish(serialize_camera_info(item, now_us or 0, self._frame_id))
-                continue
-            try:
-                publisher, messages = self._serialized(item)
-            except MalformedMessageError as error:
-                log.warning("skipped a frame: %s", error)
                 continue
             if now_us is None or abs(item.arrival_us - now_us) > MAX_GAP_US:
                 now_us, due = item.arrival_us - 1, time.monotonic()
@@ -78,22 +75,26 @@ class Player:
                 time.sleep(max(due - time.monotonic(), 0))
                 if self._clock:
                     self._clock.publish(Clock(clock=stamp(now_us)))
-            if isinstance(item, EventChunk):
-                self.on_packet(item)
-            for message in messages:
-                publisher.publish(message)
+            self.on_send(item)
+            item.publisher.publish(item.raw)
 
-    def _serialized(self, item: Input | Relayed) -> tuple[Publisher, list[bytes]]:
-        if isinstance(item, Relayed):
-            return item.publisher, [item.raw]
-        if isinstance(item, Frame):
-            self._frame_id = item.frame_id or "camera"
-            return self._image, [serialize_image(item.rgb, item.t_us, self._frame_id)]
-        if not isinstance(item, EventChunk):
-            return self._events, []
-        if item.size not in self._writers:
-            self._writers[item.size] = EventPacketWriter(item.size, "event_camera", "mono")
-        return self._events, self._writers[item.size].serialize_all(item.events, item.stamp_us or item.arrival_us)
+    def serialized(self, inputs: Iterable[Input | Relayed]) -> Iterator[Relayed | Intrinsics]:
+        """A list of these can be played at next to no cost, as a camera would send them."""
+        for item in inputs:
+            if isinstance(item, Relayed | Intrinsics):
+                yield item
+            elif isinstance(item, Frame):
+                self._frame_id = item.frame_id or "camera"
+                try:
+                    yield Relayed(self._image, item.arrival_us, serialize_image(item.rgb, item.t_us, self._frame_id))
+                except MalformedMessageError as error:
+                    log.warning("skipped a frame: %s", error)
+            elif isinstance(item, EventChunk):
+                if item.size not in self._writers:
+                    self._writers[item.size] = EventPacketWriter(item.size, "event_camera", self._encoding)
+                newest_us = int(item.events.t[-1]) if len(item.events) else None
+                for raw in self._writers[item.size].serialize_all(item.events, item.stamp_us or item.arrival_us):
+                    yield Relayed(self._events, item.arrival_us, raw, newest_us)
 
 
 class VehicleTopics:

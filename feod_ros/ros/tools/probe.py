@@ -1,5 +1,6 @@
 """Runs a node in a process of its own, plays into it over DDS, and times what comes back."""
 
+import math
 import os
 import signal
 import subprocess
@@ -13,6 +14,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from diagnostic_msgs.msg import DiagnosticArray
 from numpy.typing import NDArray
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
@@ -20,13 +22,17 @@ from vision_msgs.msg import Detection2DArray
 
 from feod_ros.backends.child import end_with_parent
 from feod_ros.errors import FeodError
-from feod_ros.inputs import EventChunk, Input
+from feod_ros.ground.names import NODE_NAME
+from feod_ros.inputs import Input
+from feod_ros.messages.events import Encoding
 from feod_ros.outputs.cdr import stamp_us_of
-from feod_ros.ros.tools.player import Player
+from feod_ros.ros.tools.player import Player, Relayed
 
 NODE_COMMAND = (sys.executable, "-m", "feod_ros", "node")
 SETTLE_S = 0.1
 START_LIMIT_S = 600
+MAX_AGE_US = 1_000_000
+"""Detections that are older, or from the future, answer an earlier play."""
 
 
 @dataclass(frozen=True)
@@ -68,15 +74,21 @@ def spinning(node: Node) -> Iterator[None]:
 class Probe:
     """Its inputs must be on one clock, so that a stamp tells which packets it includes."""
 
-    def __init__(self, node: Node, process: subprocess.Popen, speed: float = 1.0) -> None:
+    def __init__(self, node: Node, process: subprocess.Popen, speed: float = 1.0, encoding: Encoding = "mono") -> None:
+        self.player = Player(node, speed, encoding=encoding)
+        self.diagnostics: list[dict[str, str]] = []
+        """The values of each report that the node has made since the last play began."""
         self._process = process
         self._sent: list[tuple[float, int]] = []
         self._received: list[tuple[float, int]] = []
-        self._player = Player(node, speed)
-        self._player.on_packet = self._on_packet
+        self._messages: list[tuple[float, bytes]] | None = None
+        self._origin = math.inf
+        self.player.on_send = self._on_send
         node.create_subscription(Detection2DArray, "feod_detector/detections", self._on_detections, 100, raw=True)
+        self._node_name = f"{node.get_namespace().rstrip('/')}/{NODE_NAME}"
+        node.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 10)
 
-    def wait_until_detecting(self, inputs: Callable[[], Iterable[Input]]) -> None:
+    def wait_until_detecting(self, inputs: Callable[[], Iterable[Input | Relayed]]) -> None:
         """Play the start of the inputs until the node answers, which a first start puts off while it compiles."""
         self._received.clear()
         deadline = time.monotonic() + START_LIMIT_S
@@ -84,14 +96,15 @@ class Probe:
             if time.monotonic() > deadline:
                 raise FeodError(f"the node published no detections within {START_LIMIT_S} s")
             self._require_node()
-            if self._player.has_listener():
-                self._player.play(_start_of(inputs(), lambda: bool(self._received)))
+            if self.player.has_listener():
+                self.player.play(_start_of(inputs(), lambda: bool(self._received)))
             time.sleep(SETTLE_S)
 
-    def measure(self, inputs: Iterable[Input]) -> Measurement:
+    def measure(self, inputs: Iterable[Input | Relayed]) -> Measurement:
         self._sent.clear()
         self._received.clear()
-        self._player.play(inputs)
+        self.diagnostics.clear()
+        self.player.play(inputs)
         ended = time.perf_counter()
         time.sleep(SETTLE_S)
         self._require_node()
@@ -109,6 +122,14 @@ class Probe:
         latencies_ms = (received["at"][answers[answered]] - sent["at"][answered]) * 1e3
         return Measurement((len(during) - 1) / (during[-1] - during[0]), latencies_ms, silent_ms)
 
+    def answers(self, inputs: Iterable[Input | Relayed]) -> list[tuple[int, bytes]]:
+        """The detections for `inputs`, serialised, each with the instant on the inputs' clock at which it came."""
+        self._messages, self._origin = [], math.inf
+        self.measure(inputs)
+        messages, self._messages = self._messages, None
+        timed = [(round((at - self._origin) * 1e6), message) for at, message in messages]
+        return [(at_us, message) for at_us, message in timed if 0 <= at_us - stamp_us_of(message) < MAX_AGE_US]
+
     def resident_gb(self) -> float:
         pages = int(Path(f"/proc/{self._process.pid}/statm").read_text().split()[1])
         return pages * os.sysconf("SC_PAGE_SIZE") / 1e9
@@ -117,15 +138,25 @@ class Probe:
         if self._process.poll() is not None:
             raise FeodError(f"the node stopped with status {self._process.returncode}")
 
-    def _on_packet(self, chunk: EventChunk) -> None:
-        if len(chunk.events):
-            self._sent.append((time.perf_counter(), int(chunk.events.t[-1])))
+    def _on_send(self, message: Relayed) -> None:
+        now = time.perf_counter()
+        self._origin = min(self._origin, now - message.arrival_us / 1e6)  # The player is never early.
+        if message.newest_event_us is not None:
+            self._sent.append((now, message.newest_event_us))
 
     def _on_detections(self, message: bytes) -> None:
-        self._received.append((time.perf_counter(), stamp_us_of(message)))
+        self._received.append((now := time.perf_counter(), stamp_us_of(message)))
+        if (messages := self._messages) is not None:
+            messages.append((now, message))
+
+    def _on_diagnostics(self, message: DiagnosticArray) -> None:
+        ours = (status for status in message.status if status.name == self._node_name)
+        self.diagnostics += [{each.key: each.value for each in status.values} for status in ours]
 
 
-def _start_of(inputs: Iterable[Input], enough: Callable[[], bool], most_s: float = 2.0) -> Iterator[Input]:
+def _start_of(
+    inputs: Iterable[Input | Relayed], enough: Callable[[], bool], most_s: float = 2.0
+) -> Iterator[Input | Relayed]:
     deadline = time.monotonic() + most_s
     for item in inputs:
         if enough() or time.monotonic() > deadline:
