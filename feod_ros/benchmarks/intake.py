@@ -111,7 +111,7 @@ def _decode_to_window(events: Events, size: Size, source: str, options: Options)
     writer, encoder = EventPacketWriter(size), Evt3Encoder()
     messages = [writer.serialize(part, end_us) for part, end_us in zip(parts, ends_us, strict=True)]
     packets = [encoder.encode(part) for part in parts]
-    buffer, sliding = EventBuffer(len(events) // 2 + 1), SlidingWindow(WINDOW, size, size)
+    buffer, sliding = EventBuffer(), SlidingWindow(WINDOW, size, size)
 
     def ours() -> None:
         decoder = EventMessageDecoder(EVENT_PACKET)

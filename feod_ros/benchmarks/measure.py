@@ -1,7 +1,7 @@
 """Timing our code beside a peer's."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +18,8 @@ class Options:
     """The Python of a throwaway environment that holds Ultralytics."""
     seconds: float = 2.0
     """Roughly how long each side of a row is timed."""
+    videos: Sequence[Path] = ()
+    """Labelled ones, for streaming mAP."""
 
 
 @dataclass(frozen=True)

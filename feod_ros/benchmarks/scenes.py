@@ -58,7 +58,7 @@ def hd_pan(seconds: float) -> Iterator[Input]:
     picture, simulator = cv2.resize(_sample()[2][0].rgb, HD), Simulator(HD)
     # A steady pan makes the same events again and again, further along. The first steps only settle the sensor.
     steps = [simulator.step(np.roll(picture, step * PAN_PX, axis=1), step * PACKET_US) for step in range(-4, 1)]
-    events = in_readout_order(_resampled(steps[-1], 40 * PACKET_US), HD)
+    events = in_readout_order(steps[-1].resampled(40 * PACKET_US), HD)
 
     def chunk(step: int) -> EventChunk:
         end_us, x = START_US + step * PACKET_US, (events.x + np.uint16(step * PAN_PX % HD.width)) % np.uint16(HD.width)
@@ -82,11 +82,7 @@ def _sample() -> tuple[Events, Size, list[Frame]]:
 def _steady(events: Events, packet_us: int, events_per_us: int) -> Iterator[tuple[Events, int]]:
     for end_us in range(START_US + packet_us, int(events.t[-1]), packet_us):
         if len(part := events.between(end_us - packet_us, end_us)):
-            yield _resampled(part, events_per_us * packet_us), end_us
-
-
-def _resampled(events: Events, wanted: int) -> Events:
-    return events[np.arange(wanted) * len(events) // wanted]
+            yield part.resampled(events_per_us * packet_us), end_us
 
 
 def _first(seconds: float, chunks: Iterable[EventChunk], frames: Iterable[Frame]) -> Iterator[Input]:

@@ -40,3 +40,7 @@ class Events:
     def between(self, after_us: int, until_us: int) -> Events:
         """A view of the events with `after_us < t <= until_us`. The batch must be in time order."""
         return self[self.t.searchsorted(after_us, "right") : self.t.searchsorted(until_us, "right")]
+
+    def resampled(self, count: int) -> Events:
+        """That many, spread evenly: some are left out, or repeated."""
+        return self if count == len(self) else self[np.arange(count) * len(self) // max(count, 1)]

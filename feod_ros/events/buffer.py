@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from feod_ros.events.batch import Events
+from feod_ros.events.blocks import BlockPool
 
-BLOCK_EVENTS = 4_000_000
 OVERLAP_US = 60_000
 """A new block starts with a copy of this much, so that a window of up to this length lies in one block."""
 _ALWAYS = -(1 << 62)
@@ -40,9 +40,9 @@ class EventHistory:
 class EventBuffer:
     """Storage is only ever written past what has been handed out, so reading copies nothing."""
 
-    def __init__(self, block_events: int = BLOCK_EVENTS) -> None:
+    def __init__(self, blocks: BlockPool | None = None) -> None:
         self.history = EventHistory()
-        self._block_events = block_events
+        self._blocks = blocks or BlockPool()
         self._block = Events.empty()
         self._end = 0
 
@@ -61,7 +61,7 @@ class EventBuffer:
                 earlier.append((from_us, last))
                 from_us = int(last.t[-1]) - OVERLAP_US
                 last = last.between(from_us, int(last.t[-1]))
-            self._block, self._end = Events.empty(max(self._block_events, 4 * (len(last) + len(events)))), 0
+            self._block, self._end = self._blocks.take(2 * (len(last) + len(events))), 0
             self._write(last)
         self._write(events)
         kept = self._block[self._end - len(last) - len(events) : self._end]

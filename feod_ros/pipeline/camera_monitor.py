@@ -22,6 +22,8 @@ COVERED_AFTER_US = 600_000
 SLOWEST_MOTION_US = 2_000_000
 """A change that takes longer, as of a creeping shadow, makes too few events to show."""
 ALIGNMENT_PERIOD_US = 500_000
+MAX_ALIGNED_EVENTS = 150_000
+"""Ten for each cell that is matched. All those of a fast pan would hold the network up for 30 ms."""
 MAX_FRAME_GAP_US = 200_000
 
 BLANK = "the frames are blank: the lens is covered, or the exposure is far off"
@@ -110,6 +112,7 @@ class CameraMonitor:
         except MalformedMessageError:
             return
         between = events.between(before.t_us, after.t_us)
+        between = between.resampled(min(len(between), MAX_ALIGNED_EVENTS))
         if self.view.event_outline is not None:
             between = between[(between.x >= left) & (between.x < right) & (between.y >= top) & (between.y < bottom)]
             between = replace(between, x=between.x - np.uint16(left), y=between.y - np.uint16(top))

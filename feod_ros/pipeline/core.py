@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from feod_ros.detections import Detections
 from feod_ros.errors import FeodError
+from feod_ros.events.blocks import BlockPool
 from feod_ros.events.buffer import EventHistory
 from feod_ros.inputs import EventChunk, ExternalDetections, Frame, Input, Intrinsics
 from feod_ros.pipeline.external import ExternalResults
@@ -64,7 +65,7 @@ class Pipeline:
         self.now_us: int | None = None
         self.shed_events = self.used_frames = 0
         self._runner, self._rig, self._mask = runner, rig, load_mask(settings)
-        self._external = ExternalResults()
+        self._external, self._blocks = ExternalResults(), BlockPool(ahead=runner.is_live)
         self._epoch: _Epoch | None = None
         self._frame_id = ""
         self._first_id = self._last_id = 0
@@ -161,7 +162,7 @@ class Pipeline:
             geometry.resize(chunk.size, geometry.frame_size)
         epoch = self._follow_view()
         if is_resized or epoch.intake is None:
-            epoch.intake = EventIntake(chunk.size, self.settings)
+            epoch.intake = EventIntake(chunk.size, self.settings, self._blocks)
         if not len(events):
             if self.now_us is not None:
                 epoch.health.heard_events(self.now_us)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from feod_ros.events.batch import Events
+from feod_ros.events.blocks import BlockPool
 from feod_ros.events.buffer import EventBuffer
 from feod_ros.events.filters import NoiseFilter
 from feod_ros.events.remap import Remap
@@ -16,8 +17,8 @@ BURST_US = 50_000
 
 
 class EventIntake:
-    def __init__(self, sensor: Size, settings: Settings) -> None:
-        self.buffer = EventBuffer()
+    def __init__(self, sensor: Size, settings: Settings, blocks: BlockPool | None = None) -> None:
+        self.buffer = EventBuffer(blocks)
         self._events_per_us = settings.max_event_rate
         self._allowance = BURST_US * self._events_per_us
         self._newest_us: int | None = None
@@ -45,4 +46,4 @@ class EventIntake:
         allowance = saved + (self._newest_us - since_us) * self._events_per_us
         keep = min(len(events), int(allowance))
         self._allowance = allowance - keep
-        return events if keep == len(events) else events[np.arange(keep) * len(events) // max(keep, 1)]
+        return events.resampled(keep)

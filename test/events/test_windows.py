@@ -5,6 +5,7 @@ import pytest
 from event_samples import SIZE, events_from, random_events, rows
 
 from feod_ros.errors import FeodError
+from feod_ros.events.blocks import BlockPool
 from feod_ros.events.buffer import EventBuffer
 from feod_ros.events.cell_sums import CellSums, cell_of_pixel
 from feod_ros.events.representations import SUM_OF_KIND, Representation, SlidingWindow, build
@@ -88,7 +89,7 @@ def test_an_impossible_representation_is_refused(settings):
 def test_the_buffer_gives_any_window_whole_and_never_changes_what_it_handed_out(seed):
     rng, events = np.random.default_rng(seed), random_events(20_000, 3_000_000)
     events = replace(events, t=events.t // 500 * 500)  # Ties, some of which straddle two blocks.
-    buffer, end, dropped_us, handed = EventBuffer(500), 0, -1, []
+    buffer, end, dropped_us, handed = EventBuffer(BlockPool(500)), 0, -1, []
     for count in rng.choice([1, 90, 333, 700], 60).tolist():
         buffer.append(events[end : end + count])
         end += count

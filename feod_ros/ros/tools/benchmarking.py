@@ -1,5 +1,6 @@
 """The parts of `feod bench` that speak ROS."""
 
+import gc
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -21,14 +22,16 @@ def detecting(command: Sequence[str], warm_up: Iterable[Input], *parameters: str
     """A node that has had `warm_up` played to it until it detected, and the seconds that it took from its start."""
     namespace = ["--ros-args", "-r", f"__ns:=/feod_bench_{os.getpid()}"]
     flags = [word for each in ("clock:=sensor", *parameters) for word in ("-p", each)]
+    inputs = list(warm_up)
     with ros_context(namespace):
         node, started = Node("feod_bench"), time.perf_counter()
-        with running([*command, *namespace, *flags, "--log-level", "error"]) as process:
+        with running([*command, *namespace, *flags, "--log-level", "fatal"]) as process:
             probe = Probe(node, process, encoding="evt3")
             with spinning(node):
-                messages = list(probe.player.serialized(warm_up))
-                probe.wait_until_detecting(lambda: messages)
+                probe.wait_until_detecting(lambda: inputs)
+                gc.freeze()  # A full collection would stop the player and the probe for a tenth of a second.
                 yield probe, time.perf_counter() - started
+                gc.unfreeze()
         node.destroy_node()
 
 
