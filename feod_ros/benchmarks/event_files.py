@@ -10,7 +10,7 @@ from rosbags.highlevel import AnyReader
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from feod_ros.benchmarks import dataset_files as files
-from feod_ros.benchmarks.event_stream import SPAN_US, street_pictures
+from feod_ros.benchmarks.event_stream import SPAN_US, on_sensor, street_pictures
 from feod_ros.events.batch import Events
 from feod_ros.events.codecs.evt2 import TIME_HIGH
 from feod_ros.events.codecs.evt3_encoder import Evt3Encoder
@@ -26,11 +26,16 @@ def evt3_raw(events: Events, size: Size, folder: Path) -> Path:
     return folder / "a.raw"
 
 
-def evt2_raw(events: Events, size: Size, folder: Path) -> Path:
-    t, x, y, p = (column.astype(np.uint32) for column in (events.t, events.x, events.y, events.p))
+def evt2_raw(events: Events, size: Size, folder: Path, version: str = "2.0") -> Path:
+    """In EVT 2.1, each word's mask holds one event."""
+    t, x, y, p = _words(events)
     highs, starts = np.unique(t >> 6, return_index=True)
-    words = np.insert(p << 28 | (t & 0x3F) << 22 | x << 11 | y, starts, highs | np.uint32(TIME_HIGH << 28))
-    (folder / "a.raw").write_bytes(f"% evt 2.0\n% geometry {size}\n% end\n".encode() + words.tobytes())
+    column = x if version == "2.0" else x >> 5 << 5
+    words = np.insert(p << 28 | (t & 0x3F) << 22 | column << 11 | y, starts, highs | np.uint32(TIME_HIGH << 28))
+    if version == "2.1":
+        words = np.column_stack([np.insert(np.uint32(1) << (x & 31), starts, 0), words])
+    header = f"% evt {version}\n% endianness little\n% geometry {size}\n% end\n"
+    (folder / "a.raw").write_bytes(header.encode() + words.tobytes())
     return folder / "a.raw"
 
 
@@ -72,14 +77,38 @@ def aedat(events: Events, size: Size, folder: Path) -> Path:
     return folder / "a.aedat4"
 
 
-def _scaled(events: Events, size: Size, view: Size) -> Events:
-    x, y = events.x * (view.width / size.width), events.y * (view.height / size.height)
-    return Events(events.t, x.astype(np.uint16), y.astype(np.uint16), events.p)
+def dat(events: Events, size: Size, folder: Path) -> Path:
+    t, x, y, p = _words(events)
+    header = f"% Version 2\n% Width {size.width}\n% Height {size.height}\n".encode() + bytes([12, 8])
+    (folder / "a.dat").write_bytes(header + np.column_stack([t, x | y << 14 | p << 28]).tobytes())
+    return folder / "a.dat"
+
+
+def hdf5(events: Events, size: Size, folder: Path) -> Path:
+    """Not compressed, since only Prophesee's SDK writes ECF."""
+    import h5py
+
+    with h5py.File(folder / "a.hdf5", "w") as file:
+        columns: list[np.ndarray] = [events.x, events.y, events.p.astype(np.int16), events.t]
+        file.create_dataset("CD/events", data=np.rec.fromarrays(columns, names="x,y,p,t", aligned=True), chunks=True)
+        file.attrs["geometry"] = str(size)
+    return folder / "a.hdf5"
+
+
+def aedat2(events: Events, size: Size, folder: Path) -> Path:
+    t, x, y, p = _words(on_sensor(events, size, Size(346, 260)))
+    words = np.column_stack([(259 - y) << 22 | (345 - x) << 12 | p << 11, t]).astype(">u4")
+    (folder / "a.aedat").write_bytes(b"#!AER-DAT2.0\r\n# AEChip: Davis346red\r\n" + words.tobytes())
+    return folder / "a.aedat"
+
+
+def _words(events: Events) -> list[np.ndarray]:
+    return [column.astype(np.uint32) for column in (events.t, events.x, events.y, events.p)]
 
 
 def pku(events: Events, size: Size, folder: Path) -> Path:
     """In its converted form."""
-    events, period_us = _scaled(events, size, files.PKU_SIZE), files.PKU_FRAME_US
+    events, period_us = on_sensor(events, size, files.PKU_SIZE), files.PKU_FRAME_US
     batches = [events.between(start_us, start_us + period_us) for start_us in range(0, events.t[-1] + 1, period_us)]
     files.write_converted_pku(folder, "normal/a", street_pictures(files.PKU_SIZE, len(batches)), batches)
     return folder
@@ -87,7 +116,7 @@ def pku(events: Events, size: Size, folder: Path) -> Path:
 
 def dsec(events: Events, size: Size, folder: Path) -> Path:
     """With frames, and a car labelled in each."""
-    events, folder = _scaled(events, size, files.DSEC_SIZE), folder / "train" / "thun_00_a"
+    events, folder = on_sensor(events, size, files.DSEC_SIZE), folder / "train" / "thun_00_a"
     times_us = range(files.DSEC_FRAME_US, max(events.t[-1], SPAN_US) + 1, files.DSEC_FRAME_US)
     frames = street_pictures(files.DSEC_SIZE, len(times_us))
     files.write_dsec_sequence(folder, events, times_us, frames, [(100, 100, 80, 60)] * len(times_us))
@@ -97,12 +126,16 @@ def dsec(events: Events, size: Size, folder: Path) -> Path:
 WRITERS: dict[str, Writer] = {
     "Prophesee .raw, evt3": evt3_raw,
     "Prophesee .raw, evt2": evt2_raw,
+    "Prophesee .raw, evt21": partial(evt2_raw, version="2.1"),
+    "Prophesee .dat": dat,
+    "Prophesee .hdf5, not compressed": hdf5,
     "an MCAP bag, evt3": mcap,
     "an MCAP bag, mono": partial(mcap, mono=True),
     "an MCAP bag, evt3, zstd": partial(rewritten, storage="MCAP", compression="STORAGE"),
     "a db3 bag, evt3": partial(rewritten, storage="SQLITE3"),
     "a ROS 1 bag, dvs_msgs": ros1_bag,
     ".aedat4": aedat,
+    ".aedat, version 2": aedat2,
     "a DSEC sequence": dsec,
     "a converted PKU-DAVIS-SOD sequence": pku,
 }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import cv2
@@ -34,6 +35,7 @@ def street_pictures(size: Size, count: int) -> Iterator[NDArray[np.uint8]]:
         yield np.asarray(cv2.warpAffine(scene, motion, size, borderMode=cv2.BORDER_REFLECT), np.uint8)
 
 
+@cache
 def event_stream(recording: Path | None) -> tuple[Events, Size]:
     """`SPAN_US` of events from time 0: a recording's first, repeated if need be, or a simulated HD sensor's."""
     if recording is None:
@@ -62,3 +64,10 @@ def in_readout_order(events: Events, size: Size) -> Events:
     """A real sensor reads out a row at a time, which is what gives EVT 3.0 its mix of words."""
     t = (events.t - 1) // _SCAN_US * _SCAN_US + events.y.astype(np.int64) * _SCAN_US // size.height + 1
     return replace(events, t=t)[np.lexsort((events.x, events.p, events.y, t))]
+
+
+def on_sensor(events: Events, size: Size, sensor: Size, events_per_us: float | None = None) -> Events:
+    """The same scene on a sensor of another size, and if a rate is given, thinned to it."""
+    kept = events.resampled(min(round(events_per_us * SPAN_US), len(events))) if events_per_us else events
+    x, y = kept.x * (sensor.width / size.width), kept.y * (sensor.height / size.height)
+    return Events(kept.t, x.astype(np.uint16), y.astype(np.uint16), kept.p)

@@ -6,39 +6,45 @@ import importlib.util
 import tempfile
 from collections import deque
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 from itertools import cycle
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from feod_ros.benchmarks.event_stream import SPAN_US, event_stream
+from feod_ros.benchmarks.event_stream import SPAN_US, event_stream, on_sensor
 from feod_ros.benchmarks.measure import NO_PEERS, Options, Row, Timing, time_row, time_side_by_side
+from feod_ros.benchmarks.peer_windows import PEER_WINDOWS, WINDOW, peer_columns
 from feod_ros.events.batch import Events
 from feod_ros.events.buffer import EventBuffer
 from feod_ros.events.codecs.evt3 import Evt3Decoder
 from feod_ros.events.codecs.evt3_encoder import Evt3Encoder
-from feod_ros.events.representations import Representation, SlidingWindow
-from feod_ros.messages import EVENT_PACKET, EventMessageDecoder, EventPacketWriter
+from feod_ros.events.representations import SlidingWindow
+from feod_ros.messages import EventMessageDecoder
 from feod_ros.recordings.prophesee import RawRecording
 from feod_ros.size import Size
 
-WINDOW = Representation("temporal_bins", 5, 50_000)
 STEP_US = 12_500
 ARRAY_EVENTS = 50_000
+SLOW_SENSORS = ((Size(346, 260), 0.9), (Size(640, 480), 0.07))
+"""With their millions of events a second."""
 _BLOCK_BYTES = 1 << 18
 
 
 def rows(options: Options) -> Iterator[Row]:
     events, size = event_stream(options.recording)
-    source = f"{size}, {len(events) / SPAN_US:.3g} M events/s, {'real' if options.recording else 'simulated'}"
-    threads = torch.get_num_threads()
+    streams = [(events, size)]
+    if not options.recording:
+        streams += [(on_sensor(events, size, *each), each[0]) for each in SLOW_SENSORS]
+    threads, brief = torch.get_num_threads(), replace(options, seconds=options.seconds / 4)
     torch.set_num_threads(1)
     try:
-        yield _event_array(events[:ARRAY_EVENTS], size, options)
-        yield _decoding(events, size, source, options)
-        yield _sliding(events, size, source, options)
-        yield _decode_to_window(events, size, source, options)
+        yield _event_array(events[:ARRAY_EVENTS], size, brief)
+        for events, size in streams:
+            source = f"{size}, {len(events) / SPAN_US:.2g} M events/s, {'real' if options.recording else 'simulated'}"
+            yield from (row(events, size, source, brief) for row in (_decoding, _sliding, _decode_to_window))
     finally:
         torch.set_num_threads(threads)
 
@@ -93,64 +99,58 @@ def _decoding(events: Events, size: Size, source: str, options: Options) -> Row:
 
 
 def _sliding(events: Events, size: Size, source: str, options: Options) -> Row:
+    """Each side writes into an array that it keeps."""
     ends_us = range(WINDOW.window_us, SPAN_US + 1, STEP_US)
     windows = [(events.between(end_us - WINDOW.window_us, end_us), end_us) for end_us in ends_us]
-    tensors = [(_as_tensors(each.t, each.x, each.y, each.p), end_us) for each, end_us in windows]
-    sliding, our_turns, their_turns = SlidingWindow(WINDOW, size, size), cycle(windows), cycle(tensors)
-    if not np.array_equal(sliding.at(*windows[0]), _put(*tensors[0], size)):
-        raise AssertionError("the two sides build different windows")
-    work = {"ours": lambda: sliding.at(*next(our_turns)), "peer": lambda: _put(*next(their_turns), size)}
+    sliding, out, our_turns = SlidingWindow(WINDOW, size, size), _blank(size), cycle(windows)
+    work = {"ours": lambda: sliding.at(*next(our_turns), out)}
+    for name, build in PEER_WINDOWS.items():
+        turns = cycle([(peer_columns(each), end_us) for each, end_us in windows])
+        work[name] = partial(lambda build, turns, out: build(*next(turns), out), build, turns, _blank(size))
+    ours, *theirs = (call() for call in work.values())
+    if not all(np.array_equal(ours, each) for each in theirs):
+        raise AssertionError("the sides build different windows")
     timings = time_side_by_side(work, options.seconds)
-    return time_row(f"A 50 ms window of 5 bins at 80 Hz ({source})", timings["ours"], timings["peer"], "torch put_", 5)
+    fastest = min(PEER_WINDOWS, key=lambda name: timings[name].median_ms)
+    return time_row(f"A 50 ms window of 5 bins at 80 Hz ({source})", timings["ours"], timings[fastest], fastest, 2)
 
 
 def _decode_to_window(events: Events, size: Size, source: str, options: Options) -> Row:
-    """The whole stream, a packet and a window for each step. Only our side has a message to parse as well."""
-    ends_us = range(STEP_US, SPAN_US + 1, STEP_US)
-    parts = [events.between(end_us - STEP_US, end_us) for end_us in ends_us]
-    writer, encoder = EventPacketWriter(size), Evt3Encoder()
-    messages = [writer.serialize(part, end_us) for part, end_us in zip(parts, ends_us, strict=True)]
-    packets = [encoder.encode(part) for part in parts]
-    buffer, sliding = EventBuffer(), SlidingWindow(WINDOW, size, size)
+    """The whole stream, a packet and a window for each step."""
+    ends_us, encoder = range(STEP_US, SPAN_US + 1, STEP_US), Evt3Encoder()
+    packets = [(encoder.encode(events.between(end_us - STEP_US, end_us)), end_us) for end_us in ends_us]
+    buffer, sliding, out = EventBuffer(), SlidingWindow(WINDOW, size, size), _blank(size)
 
     def ours() -> None:
-        decoder = EventMessageDecoder(EVENT_PACKET)
+        decoder = Evt3Decoder(size)
         buffer.drop_until(SPAN_US)
         sliding.reset()
-        for message, end_us in zip(messages, ends_us, strict=True):
-            buffer.append(decoder.decode(message, end_us).events)
+        for packet, end_us in packets:
+            buffer.append(decoder.decode(packet))
             buffer.drop_until(end_us - WINDOW.window_us)
-            sliding.at(buffer.between(end_us - WINDOW.window_us, end_us), end_us)
+            sliding.at(buffer.between(end_us - WINDOW.window_us, end_us), end_us, out)
 
-    def peer() -> None:
+    def peer(build: Callable, out: np.ndarray) -> None:
         import evt3
 
         decoder = evt3.Decoder(*size)
-        recent: deque[list[torch.Tensor]] = deque(maxlen=WINDOW.window_us // STEP_US)
-        for packet, end_us in zip(packets, ends_us, strict=True):
-            decoded = decoder.feed(packet)
-            recent.append(_as_tensors(decoded.t, decoded.x, decoded.y, decoded.p))
-            _put([torch.cat(column) for column in zip(*recent, strict=True)], end_us, size)
+        recent: deque[list[np.ndarray]] = deque(maxlen=WINDOW.window_us // STEP_US)
+        for packet, end_us in packets:
+            recent.append(peer_columns(decoder.feed(packet)))
+            build([np.concatenate(column) for column in zip(*recent, strict=True)], end_us, out)
 
-    work = {"ours": ours, "evt3 and torch put_": peer} if _peers_present() else {"ours": ours}
-    timings = time_side_by_side(work, options.seconds)
-    return _rate_row(f"Decode to window at 80 Hz ({source})", sum(map(len, parts)), timings, "2x and 50 M events/s")
+    work: dict[str, Callable] = {"ours": ours}
+    if _peers_present():
+        work |= {f"evt3 and {name}": partial(peer, build, _blank(size)) for name, build in PEER_WINDOWS.items()}
+    return _rate_row(f"Decode to window at 80 Hz ({source})", len(events), time_side_by_side(work, options.seconds), 2)
+
+
+def _blank(size: Size) -> np.ndarray:
+    return np.zeros((WINDOW.bins, size.height, size.width), np.float32)
 
 
 def _peers_present() -> bool:
     return all(map(importlib.util.find_spec, ("evt3", "expelliarmus", "faery")))
-
-
-def _as_tensors(t: np.ndarray, x: np.ndarray, y: np.ndarray, p: np.ndarray) -> list[torch.Tensor]:
-    """Once for each event, not for each window, and in the narrowest types that torch computes with."""
-    return [*(torch.from_numpy(each.astype(np.int32)) for each in (t, x, y)), torch.from_numpy(p * np.float32(2) - 1)]
-
-
-def _put(columns: list[torch.Tensor], end_us: int, size: Size) -> torch.Tensor:
-    t, x, y, sign = columns
-    bins = ((t - (end_us - WINDOW.window_us + 0.5)) * (WINDOW.bins / WINDOW.window_us)).int()
-    places = ((bins * size.height + y) * size.width + x).long()
-    return torch.zeros(WINDOW.bins, size.height, size.width).put_(places, sign, accumulate=True)
 
 
 def _rate_row(name: str, count: int, timings: dict[str, Timing], target: str | float) -> Row:

@@ -57,7 +57,7 @@ def load_rows(load: Load, options: Options) -> Iterator[Row]:
     from feod_ros.ros.tools.benchmarking import detecting
 
     fill_caches(load.scene(0.05))
-    with detecting(NODE_COMMAND, load.scene(WARM_UP_S)) as (probe, start_s):
+    with detecting(NODE_COMMAND, load.scene(WARM_UP_S)) as (probe, _):
         ours = probe.measure(list(probe.player.serialized(load.scene(3 * options.seconds))))
         reports, resident_gb = probe.diagnostics[:], probe.resident_gb()
     with detecting(ECHO_COMMAND, load.scene(0.1)) as (probe, _):
@@ -78,4 +78,3 @@ def load_rows(load: Load, options: Options) -> Iterator[Row]:
     yield lone("resident memory", resident_gb, "GB", "<= 1.5 GB")
     if load is LOADS[0]:
         yield lone("silence after a break in time", ours.silent_ms, "ms", "<= 1000 ms")
-        yield lone("start to first boxes, with warm caches", start_s, "s", "<= 5 s")

@@ -12,7 +12,7 @@ from tqdm import tqdm
 from feod_ros.benchmarks.measure import Options, Row, unmeasured
 from feod_ros.errors import FeodError
 
-AREAS = ("intake", "recordings", "tracker", "network", "gpu", "training", "commands", "batch", "live", "whole_answer")
+AREAS = ("intake", "recordings", "tracker", "network", "gpu", "training", "commands", "batch", "start", "live", "whole_answer")
 MAX_SECONDS = 600
 
 
@@ -30,7 +30,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise FeodError(f"--seconds must be above 0 and at most {MAX_SECONDS}, not {arguments.seconds:g}")
     if arguments.recording and not arguments.recording.exists():
         raise FeodError(f"{arguments.recording} does not exist")
-    options = Options(arguments.recording, arguments.peer_python, arguments.seconds)
+    options = Options(arguments.recording, arguments.peer_python, arguments.seconds, arguments.videos)
     failures: list[str] = []
     rows = _rows(arguments.only, options, failures)
     if arguments.json:

@@ -32,15 +32,17 @@ class CellSums:
     """Adds events to planes of cells. Integer planes may wrap around: the difference of two sums is still exact."""
 
     def __init__(self, kind: Sum, view: Size, cells: Size) -> None:
-        self._kind = int(kind)
-        self._resampled = view != cells
+        self._is_timed = kind == Sum.SIGNED_AND_TIMED
+        self.is_resampled = view != cells
         # `cell_of_pixel` as a multiplication by these over 2**32, which vectorises and is exact for any sensor.
         factors = (-(-count * 2**31 // pixels) for pixels, count in zip(view, cells, strict=True))
-        self._geometry = np.array([*view, *factors, cells.width], np.uint32)
+        self.geometry = np.array([*view, *factors, cells.width], np.uint32)
         self._column_share, self._row_share = (
             (1 / np.bincount(cell_of_pixel(*axis))).astype(np.float32) for axis in zip(view, cells, strict=True)
         )
         self.shape = (1 if kind == Sum.SIGNED else 2, cells.width * cells.height)
+        self.plane_step = self.shape[1] if kind == Sum.BY_POLARITY else 0
+        """From an OFF event's place to that of an ON event in the same cell."""
         # 16 bits move fastest, and hold any sum that a cell of up to four pixels can reach within a window.
         small_cells = view.width * view.height <= 4 * self.shape[1]
         self._integer = np.int64 if kind == Sum.SIGNED_AND_TIMED else np.int16 if small_cells else np.int32
@@ -50,10 +52,13 @@ class CellSums:
 
     def add(self, planes: NDArray, events: Events, after_us: int, until_us: int) -> None:
         """Add the events with `after_us < t <= until_us`. Those outside the view are left out."""
-        _add(planes, self._kind, self._geometry, events.t, events.x, events.y, events.p, after_us, until_us)
+        first, last = events.t.searchsorted((after_us, until_us), "right").tolist()
+        _add(
+            planes, self._is_timed, self.geometry, self.plane_step, events.t, events.x, events.y, events.p, first, last
+        )
 
     def to_means(self, planes: NDArray[np.float32]) -> None:
-        if self._resampled:
+        if self.is_resampled:
             _scale(planes, self._column_share, self._row_share)
 
     def share_means(self, planes: NDArray, channels: NDArray[np.float32], after_us: int, until_us: int) -> None:
@@ -125,31 +130,31 @@ class RunningSums:
 @njit(cache=True, nogil=True)
 def _add(
     planes: NDArray,
-    kind: int,
+    is_timed: bool,
     geometry: NDArray,
+    plane_step: int,
     t: NDArray,
     x: NDArray,
     y: NDArray,
     p: NDArray,
-    after: int,
-    until: int,
+    first: int,
+    last: int,
 ) -> None:
     """A block's places are worked out first, in a loop that vectorises; the scattering loop then has little to do."""
-    first, last = int(np.searchsorted(t, after, "right")), int(np.searchsorted(t, until, "right"))
-    cells, plane_step = planes.reshape(-1), planes.shape[1] if kind == Sum.BY_POLARITY else 0
+    cells = planes.reshape(-1)
     places, signs = np.empty(_BLOCK_EVENTS, np.uint32), np.empty(_BLOCK_EVENTS, np.int32)
     for start in range(first, last, _BLOCK_EVENTS):
         stop = min(start + _BLOCK_EVENTS, last)
-        _locate(x[start:stop], y[start:stop], p[start:stop], geometry, plane_step, places, signs)
+        locate(x[start:stop], y[start:stop], p[start:stop], geometry, plane_step, places, signs)
         for i in range(stop - start):
             cells[places[i]] += planes.dtype.type(signs[i])
-        if kind == Sum.SIGNED_AND_TIMED:
+        if is_timed:
             for i in range(stop - start):
                 planes[1, places[i]] += signs[i] * t[start + i]
 
 
 @njit(cache=True, nogil=True)
-def _locate(
+def locate(
     x: NDArray, y: NDArray, p: NDArray, geometry: NDArray, plane_step: int, places: NDArray, signs: NDArray
 ) -> None:
     u32, u64 = np.uint32, np.uint64

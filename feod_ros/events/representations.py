@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from feod_ros.errors import FeodError
 from feod_ros.events.batch import Events
 from feod_ros.events.cell_sums import CellSums, RunningSums, Sum
+from feod_ros.events.sparse_window import CELLS_PER_EVENT, SparseWindow
 from feod_ros.size import Size
 
 SUM_OF_KIND = {
@@ -77,6 +78,7 @@ class SlidingWindow:
         self._timed = self._sums.zeros() if representation.kind == "voxel_grid" else None
         slice_us = max(1, representation.window_us // (representation.spans * SLICES_PER_SPAN))
         self._running = RunningSums(self._sums, slice_us)
+        self._sparse = SparseWindow(self._sums)
         self._last_end_us: int | None = None
 
     def reset(self) -> None:
@@ -84,7 +86,7 @@ class SlidingWindow:
         self._last_end_us = None
 
     def at(self, events: Events, end_us: int, out: NDArray[np.float32] | None = None) -> NDArray[np.float32]:
-        """The same as `build`, into the contiguous array `out` if one is given."""
+        """The same as `build`, into the contiguous array `out` if one is given. Nothing else may write into it."""
         representation = self._representation
         if out is None:
             out = np.empty((representation.channels, self._grid.height, self._grid.width), np.float32)
@@ -101,6 +103,11 @@ class SlidingWindow:
 
     def _fill(self, channels: NDArray[np.float32], events: Events, edges: list[int]) -> None:
         events = events.between(edges[0], edges[-1])
+        if self._timed is None and CELLS_PER_EVENT * len(events) < channels.size:
+            self._running.clear()
+            self._sparse.fill(channels.reshape(len(edges) - 1, -1), events, edges)
+            return
+        self._sparse.forget()
         if self._overlap_pays(len(events), edges[-1]):
             self._running.cover(events, edges[0], edges[-1])
         else:
@@ -133,3 +140,4 @@ def warm_up(representation: Representation, view: Size, grid: Size) -> None:
     )
     for _ in range(2):
         sliding.at(events, 0)
+    sliding.at(Events.empty(), 0)

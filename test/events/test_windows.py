@@ -65,6 +65,18 @@ def test_sliding_equals_building_afresh_through_jumps_and_late_events(kind):
         assert np.array_equal(sliding.at(arrived, end_us), build(arrived, end_us, SIZE, Size(40, 30), representation))
 
 
+@pytest.mark.parametrize("kind", SUM_OF_KIND)
+@pytest.mark.parametrize("grid", [SIZE, Size(45, 31)])
+def test_sparse_windows_equal_dense_ones_and_leave_nothing_behind_in_the_array(kind, grid, monkeypatch):
+    representation, counts = Representation(kind, 3, 1000), [100, 0, 30, 450, 5000, 100, 100]
+    sliding, outs = SlidingWindow(representation, SIZE, grid), np.ones((2, representation.channels, *grid[::-1]), "f4")
+    windows = [random_events(count, 1500, 1000 * step) for step, count in enumerate(counts)]
+    found = [sliding.at(each, 1000 * step + 1200, outs[step // 6]).copy() for step, each in enumerate(windows)]
+    monkeypatch.setattr("feod_ros.events.representations.CELLS_PER_EVENT", 10**9)
+    for step, each in enumerate(windows):
+        np.testing.assert_array_equal(found[step], build(each, 1000 * step + 1200, SIZE, grid, representation))
+
+
 def test_overlapping_windows_add_each_event_once(monkeypatch):
     added, add = [], CellSums.add
 
@@ -102,3 +114,14 @@ def test_the_buffer_gives_any_window_whole_and_never_changes_what_it_handed_out(
             handed.append((buffer.history, span, kept.between(*span)))
     assert max(len(history.parts) for history, _, _ in handed) > 2
     assert all(rows(history.between(*span)) == rows(expected) for history, span, expected in handed)
+
+
+@pytest.mark.parametrize("ahead", [False, True])
+def test_a_block_is_handed_out_again_only_when_no_view_of_it_is_left(ahead):
+    pool = BlockPool(100, ahead)
+    kept = pool.take(100).x[5:9]
+    address = kept.ctypes.data
+    others = [pool.take(100) for _ in range(3)]
+    assert address not in [each.x[5:].ctypes.data for each in others]
+    del kept
+    assert address in [each.x[5:].ctypes.data for each in (pool.take(100), pool.take(100))]

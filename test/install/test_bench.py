@@ -47,8 +47,9 @@ def test_without_the_peers_our_side_is_still_timed(monkeypatch, capsys):
 def test_a_missing_extra_costs_only_its_own_row(monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "h5py", None)
     status, rows = bench(capsys, "recordings")
-    (skipped,) = (row for row in rows if row["ours"] is None)
-    assert (status, len(rows)) == (0, len(WRITERS) + 1)
+    hdf5, skipped = (row for row in rows if row["ours"] is None)
+    assert (status, len(rows)) == (0, len(WRITERS) + 2)
+    assert "hdf5" in hdf5["name"]
     assert "DSEC" in skipped["name"]
     assert 'pip install ".[bench]"' in skipped["note"]
 

@@ -4,7 +4,7 @@ import gc
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 
 from rclpy.node import Node
@@ -18,21 +18,27 @@ from feod_ros.size import Size
 
 
 @contextmanager
-def detecting(command: Sequence[str], warm_up: Iterable[Input], *parameters: str) -> Iterator[tuple[Probe, float]]:
-    """A node that has had `warm_up` played to it until it detected, and the seconds that it took from its start."""
-    namespace = ["--ros-args", "-r", f"__ns:=/feod_bench_{os.getpid()}"]
+def detecting(
+    command: Sequence[str], warm_up: Iterable[Input], *parameters: str, beside: Sequence[str] = ()
+) -> Iterator[tuple[Probe, float]]:
+    """A node that has had `warm_up` played to it until it detected, and the seconds that it took from its start.
+
+    `beside` is the command of another node to run with it.
+    """
+    namespace, inputs = ["--ros-args", "-r", f"__ns:=/feod_bench_{os.getpid()}"], list(warm_up)
     flags = [word for each in ("clock:=sensor", *parameters) for word in ("-p", each)]
-    inputs = list(warm_up)
-    with ros_context(namespace):
+    with ros_context(namespace), ExitStack() as opened:
         node, started = Node("feod_bench"), time.perf_counter()
-        with running([*command, *namespace, *flags, "--log-level", "fatal"]) as process:
-            probe = Probe(node, process, encoding="evt3")
-            with spinning(node):
-                probe.wait_until_detecting(lambda: inputs)
-                gc.freeze()  # A full collection would stop the player and the probe for a tenth of a second.
-                yield probe, time.perf_counter() - started
-                gc.unfreeze()
-        node.destroy_node()
+        opened.callback(node.destroy_node)
+        if beside:
+            opened.enter_context(running([*beside, *namespace]))
+        process = opened.enter_context(running([*command, *namespace, *flags, "--log-level", "fatal"]))
+        probe = Probe(node, process, encoding="evt3")
+        opened.enter_context(spinning(node))
+        probe.wait_until_detecting(lambda: inputs)
+        gc.freeze()  # A full collection would stop the player and the probe for a tenth of a second.
+        opened.callback(gc.unfreeze)
+        yield probe, time.perf_counter() - started
 
 
 def event_array(events: Events, size: Size) -> tuple[bytes, Callable[[], object]]:

@@ -1,5 +1,6 @@
 """The least that a frame detector's node does: it takes the newest frame, looks at it, and answers under its stamp."""
 
+import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
@@ -27,3 +28,7 @@ def serve(look: Callable[[NDArray[np.uint8]], object], ros_args: Sequence[str]) 
         node.create_subscription(Image, "image", answer, 1)
         node.create_timer(0.2, lambda: None)  # Python sees a signal only between waits.
         rclpy.spin(node)
+
+
+if __name__ == "__main__":
+    serve(lambda rgb: None, sys.argv[1:])

@@ -125,7 +125,9 @@ class Probe:
     def answers(self, inputs: Iterable[Input | Relayed]) -> list[tuple[int, bytes]]:
         """The detections for `inputs`, serialised, each with the instant on the inputs' clock at which it came."""
         self._messages, self._origin = [], math.inf
-        self.measure(inputs)
+        self.player.play(inputs)
+        time.sleep(SETTLE_S)
+        self._require_node()
         messages, self._messages = self._messages, None
         timed = [(round((at - self._origin) * 1e6), message) for at, message in messages]
         return [(at_us, message) for at_us, message in timed if 0 <= at_us - stamp_us_of(message) < MAX_AGE_US]
@@ -155,7 +157,7 @@ class Probe:
 
 
 def _start_of(
-    inputs: Iterable[Input | Relayed], enough: Callable[[], bool], most_s: float = 2.0
+    inputs: Iterable[Input | Relayed], enough: Callable[[], bool], most_s: float = 8.0
 ) -> Iterator[Input | Relayed]:
     deadline = time.monotonic() + most_s
     for item in inputs:
