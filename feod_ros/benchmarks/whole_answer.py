@@ -1,7 +1,7 @@
 """Our node and a frame detector's, each live over DDS on the same videos: how old are the boxes, and how right?
 
-The peer's timing is that of a real node that runs YOLO11n. Its weights are random, so the boxes that it is scored on are
-our own network's for the frames that it answered, passed through ByteTrack. The two sides then differ only in what they
+The peer's timing is that of a real node that runs YOLO11n. Its weights are random, so it is scored on our own
+network's boxes for the frames that it answered, passed through ByteTrack. The two sides then differ only in what they
 do about delay. Neither is charged for exposure or readout: a camera's message is sent at the instant that it describes.
 """
 
