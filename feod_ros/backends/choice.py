@@ -63,7 +63,12 @@ def _open(lazy_network: LazyNetwork, view: Size, backend: str, threads: int, not
     if runtime == "openvino":
         return _open_openvino(lazy_network, view, threads, quantise, note, live)
     if runtime == "torch":
-        return _open_eager(lazy_network, view, threads, note)
+        import torch
+
+        from feod_ros.backends.eager import EagerEngine
+
+        torch.set_num_threads(threads)
+        return Detector(config, view, EagerEngine(lazy_network.load(), view), note)
     from feod_ros.backends.cuda.pytorch import open_cuda
 
     if runtime == "cuda":
@@ -89,16 +94,10 @@ def _open_openvino(network: LazyNetwork, view: Size, threads: int, quantise: boo
         engine = open_engine()
         return lambda: engine
 
-    # One core is left to the compiler.
-    detector = _open_eager(network, view, max(threads - 1, 1), "OpenVINO's faster form is being compiled")
+    from feod_ros.backends.stand_in import StandInEngine
+
+    detector = Detector(
+        network.config, view, StandInEngine(network, view, threads), "OpenVINO's form is being compiled"
+    )
     detector.switch_when_ready(in_background(compile_engine))
     return detector
-
-
-def _open_eager(network: LazyNetwork, view: Size, threads: int, note: str) -> Detector:
-    import torch
-
-    from feod_ros.backends.eager import EagerEngine
-
-    torch.set_num_threads(threads)
-    return Detector(network.config, view, EagerEngine(network.load(), view), note)

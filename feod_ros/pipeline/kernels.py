@@ -1,11 +1,14 @@
 """On a first start, the kernels are compiled on another core while this one gets the network ready."""
 
 import logging
+import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import wait
+from concurrent.futures import Future
+from contextlib import suppress
 
 from feod_ros.backends.child import in_background, run_in_child
 from feod_ros.cache import KERNELS
+from feod_ros.errors import FeodError
 from feod_ros.events import representations
 from feod_ros.jit import runs_from_cache
 from feod_ros.size import Size
@@ -15,21 +18,29 @@ log = logging.getLogger(__name__)
 WarmUp = Callable[[], None]
 
 
-def compile_aside(*warm_ups: WarmUp) -> Callable[[], None]:
-    """Load the kernels that `warm_ups` run, or start a process that caches them. The result waits for that process.
+def compile_aside(*warm_ups: WarmUp, niceness: int = 0) -> Future[None]:
+    """Load the kernels that `warm_ups` run. If they are not cached, another process compiles them first.
 
-    If it fails, or the cache cannot be written, each kernel is compiled on first use.
+    Should it fail, or the cache not be writable, they are compiled on a thread of this one.
     """
     if all(map(runs_from_cache, warm_ups)):
-        return lambda: None
-    compiled = in_background(lambda: run_in_child(f"{__name__}:_run", warm_ups))
+        loaded: Future[None] = Future()
+        loaded.set_result(None)
+        return loaded
 
-    def wait_for_it() -> None:
-        if not compiled.done():
-            log.info("waiting for the kernels to compile, which only a first start does")
-            wait([compiled])
+    def compile_and_load() -> None:
+        with suppress(FeodError, OSError):
+            run_in_child(f"{__name__}:_run", warm_ups, niceness)
+        for warm_up in warm_ups:
+            warm_up()
 
-    return wait_for_it
+    return in_background(compile_and_load)
+
+
+def wait_for(kernels: Future[None]) -> None:
+    if not kernels.done():
+        log.info("waiting for the kernels to compile, which only a first start does")
+    kernels.result()
 
 
 def warm_up_windows() -> None:
@@ -38,8 +49,9 @@ def warm_up_windows() -> None:
         representations.warm_up(representations.Representation(), Size(cell_px, 1), Size(1, 1))
 
 
-def _run(warm_ups: Sequence[WarmUp]) -> bytes:
-    with KERNELS.building(__file__):
-        for warm_up in warm_ups:
+def _run(warm_ups: Sequence[WarmUp], niceness: int) -> bytes:
+    os.nice(niceness)
+    for warm_up in warm_ups:
+        with KERNELS.building((__file__, warm_up.__qualname__)):
             warm_up()
     return b""

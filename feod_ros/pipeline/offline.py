@@ -10,7 +10,7 @@ from feod_ros.errors import FeodError
 from feod_ros.inputs import EventChunk, ExternalDetections, Frame, Input
 from feod_ros.pipeline.core import Pipeline, rig_of
 from feod_ros.pipeline.health_report import HealthReport
-from feod_ros.pipeline.kernels import compile_aside, warm_up_windows
+from feod_ros.pipeline.kernels import compile_aside, wait_for, warm_up_windows
 from feod_ros.pipeline.mask import load_mask
 from feod_ros.pipeline.network import NetworkStage, OpenDetector, load_model
 from feod_ros.pipeline.runners import DelayedRunner
@@ -63,13 +63,13 @@ def replay(
     settings = settings or Settings()
     rig = rig_of(settings)
     load_mask(settings)  # A bad file is refused before the network is loaded.
-    wait_for_kernels = compile_aside(warm_up_windows, *[Tracker.warm_up] * settings.tracking)
+    kernels = compile_aside(warm_up_windows, *[Tracker.warm_up] * settings.tracking)
     stage = NetworkStage(None if settings.is_external else open_detector or load_model(settings)[0])
     pipeline = Pipeline(DelayedRunner(stage, delay_us if stage.has_network else 0), settings, rig)
 
     def get_ready(view: Size) -> None:
         stage.detector_for(view)
-        wait_for_kernels()
+        wait_for(kernels)
 
     report = HealthReport()
     replayer = _Replayer(pipeline, report, ticks_us, delay_us, get_ready, watch)

@@ -3,7 +3,9 @@
 import time
 from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import Future
 from contextlib import ExitStack, closing
+from dataclasses import replace
 
 from message_filters import SimpleFilter
 from rclpy.clock import Clock, ClockType
@@ -30,9 +32,17 @@ UPKEEP_S = 0.1
 
 class ActivePipeline:
     def __init__(
-        self, node: Node, settings: NodeSettings, open_detector: OpenDetector, rig: Rig | None, topics: Publishers
+        self,
+        node: Node,
+        settings: NodeSettings,
+        open_detector: OpenDetector,
+        rig: Rig | None,
+        tracker: Future[None],
+        topics: Publishers,
     ) -> None:
-        self.settings, self._topics = settings, topics
+        """Until the `tracker`'s kernels are ready, the network's own results are published."""
+        self._wanted, self._tracker, self._topics = settings, tracker, topics
+        self.settings = settings = self._possible()
         self.ticks = 0
         self.newest_tick: Tick | None = None
         self.tick_costs_s: deque[float] = deque(maxlen=1000)
@@ -68,15 +78,24 @@ class ActivePipeline:
             self.close = opened.pop_all().close
 
     def change(self, settings: NodeSettings) -> None:
-        self.settings = self.pipeline.settings = self._locator.settings = self._viewer.settings = settings
+        self._wanted = settings
+        self.settings = self.pipeline.settings = self._locator.settings = self._viewer.settings = self._possible()
         self._still_scene.timer_period_ns = round(1e9 / settings.rate)
 
     def problems(self) -> Iterator[tuple[str, str, bool]]:
         """Those that the core cannot know of: a name, the text, and whether it is an error."""
+        if self.settings.tracking != self._wanted.tracking:
+            yield "first start", "the tracker is being compiled, once: until then boxes come slowly, with no ids", False
         if tick := self.newest_tick:
             self._locator.check(tick.t_us, tick.intrinsics, tick.frame_id)
             yield from ((name, text, False) for name, text in self._locator.problems.items())
         yield from ((name, text, True) for name, text in self._viewer.failures.items())
+
+    def _possible(self) -> NodeSettings:
+        if not self._tracker.done():
+            return replace(self._wanted, tracking=False)
+        self._tracker.result()
+        return self._wanted
 
     def _why_idle(self) -> str:
         return "; ".join(self.stream.last_health.problems.values())
@@ -117,6 +136,8 @@ class ActivePipeline:
             raise FeodError(f"cannot start the network: {outcome}") from outcome
 
     def _keep_up(self) -> None:
+        if self.settings is not self._wanted and self._tracker.done():
+            self.change(self._wanted)
         self.cameras.follow()
         self._vehicle.keep_up(self.cameras.frame_id or ("" if self.newest_tick else None))
         self._waiting_s = self._waiting_s + UPKEEP_S if self.stream.synchroniser.is_waiting else 0.0

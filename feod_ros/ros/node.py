@@ -4,6 +4,7 @@ import ctypes
 import gc
 import logging
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
@@ -21,9 +22,10 @@ from feod_ros.events.remap import Remap
 from feod_ros.ground.names import NODE_NAME
 from feod_ros.logs import logging_to
 from feod_ros.pipeline.core import rig_of
-from feod_ros.pipeline.kernels import compile_aside, warm_up_windows
+from feod_ros.pipeline.kernels import compile_aside, wait_for, warm_up_windows
 from feod_ros.pipeline.mask import load_mask
 from feod_ros.pipeline.network import OpenDetector, load_model
+from feod_ros.pipeline.runners import NICENESS
 from feod_ros.rig.rig_file import Rig
 from feod_ros.ros.active_pipeline import ActivePipeline
 from feod_ros.ros.diagnostics import Diagnostics
@@ -40,7 +42,7 @@ class DetectorNode(LifecycleNode):
 
     def __init__(self) -> None:
         super().__init__(NODE_NAME)
-        self._configured: tuple[OpenDetector, Rig | None, Publishers] | None = None
+        self._configured: tuple[OpenDetector, Rig | None, Future[None], Publishers] | None = None
         self._class_names: tuple[str, ...] = ()
         self._active_pipeline: ActivePipeline | None = None
         self._while_active = ExitStack()
@@ -109,11 +111,12 @@ class DetectorNode(LifecycleNode):
         load_mask(self.settings)
         if not self.settings.is_external:
             check_backend(self.settings.backend)
-        wait_for_tracker = compile_aside(Tracker.warm_up)
+        windows = compile_aside(warm_up_windows, Remap.warm_up)
+        tracker = compile_aside(Tracker.warm_up, niceness=NICENESS // 2)  # Behind the ticks, ahead of the network.
         open_detector, self._class_names = load_model(self.settings, live=True)
-        for step in messages.warm_up, warm_up_windows, Remap.warm_up, wait_for_tracker, Tracker.warm_up:
-            step()
-        self._configured = open_detector, rig, Publishers(self)
+        messages.warm_up()
+        wait_for(windows)
+        self._configured = open_detector, rig, tracker, Publishers(self)
 
     def _activate(self) -> None:
         assert self._configured is not None

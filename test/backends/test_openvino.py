@@ -13,7 +13,7 @@ import pytest
 import torch
 
 from feod_ros import cache
-from feod_ros.backends import find_network, int8, load_network, open_detector
+from feod_ros.backends import find_network, int8, load_network, open_detector, stand_in
 from feod_ros.backends.eager import EagerEngine
 from feod_ros.backends.lazy_network import LazyNetwork
 from feod_ros.backends.probe import disagreement, probe_events, probe_frame
@@ -146,6 +146,15 @@ def test_a_live_caller_detects_while_the_network_compiles_and_then_switches(live
     np.testing.assert_allclose(detector.detect(events, 50_000).scores[:5], before.scores[:5], atol=1e-3)
     warm = open_detector(network, VIEW, "openvino", 1, live=True)
     assert detector.description == warm.description == "OpenVINO, float32, 1 CPU thread"
+
+
+def test_the_stand_in_runs_a_large_input_as_the_network_would_a_small_one(lively, monkeypatch):
+    monkeypatch.setattr(stand_in, "MAX_PIXELS", VIEW.width * VIEW.height)
+    network, events = lively("hyper_feod", "paper"), probe_events(VIEW, 9000, 50_000)
+    large = LazyNetwork.of(network).configured(fixed_input_size=(320, 256))
+    engines = stand_in.StandInEngine(large, VIEW, 1), EagerEngine(network, VIEW)
+    engines[0].frame[:], engines[1].frame[:] = probe_frame(VIEW).repeat(2, 0).repeat(2, 1), probe_frame(VIEW)
+    np.testing.assert_array_equal(*(engine.run(events, 50_000, 0.0, new_frame=True) for engine in engines))
 
 
 def test_a_cache_that_cannot_be_written_is_done_without(private_cache):

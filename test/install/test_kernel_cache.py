@@ -70,9 +70,10 @@ def test_kernels_are_compiled_aside_and_then_only_loaded(tmp_path, monkeypatch):
     (tmp_path / "aside.py").write_text(KERNEL.replace("from feod_ros.step import STEP", "STEP = 1") + WARM_UP)
     monkeypatch.syspath_prepend(tmp_path)
     aside = importlib.import_module("aside")
-    compile_aside(aside.warm_up)()
-    assert not aside.advance.signatures
-    assert jit.runs_from_cache(aside.warm_up)
+    assert not jit.runs_from_cache(aside.warm_up)
+    compile_aside(aside.warm_up).result()
+    assert aside.advance.stats.cache_hits
+    assert compile_aside(aside.warm_up).done()
 
 
 def test_a_cache_that_cannot_be_made_costs_time_and_is_named_once(start, tmp_path, caplog):

@@ -13,7 +13,9 @@ def ros():
     if not importlib.util.find_spec("rclpy"):
         pytest.skip("ROS 2 is not sourced")
     from feod_ros.ros.runtime import ros_context
+    from feod_ros.tracking import Tracker
 
+    Tracker.warm_up()  # Or the first node would start without its tracker.
     os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
     with ros_context():
         yield

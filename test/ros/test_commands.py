@@ -41,6 +41,14 @@ def test_a_looped_recording_drives_the_node_and_the_doctor_sees_both(start, bag,
     assert player.wait(30) == 0
 
 
+def test_a_demo_that_is_killed_takes_its_node_with_it(ros, bag, tmp_path):
+    command = [*FEOD, "demo", bag, "--out", tmp_path / "demo.mp4", "--model", "hyper_feod", "--backend", "torch"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as demo:
+        next(line for line in demo.stderr if "waiting for the node" in line)
+        demo.kill()
+        demo.communicate(timeout=60)  # The pipe stays open for as long as the node lives.
+
+
 def test_the_demo_runs_the_real_network_over_dds_and_records_it(ros, bag, tmp_path):
     out = tmp_path / "demo.mp4"
     report = subprocess.check_output([*FEOD, "demo", bag, "--out", out, "--backend", "torch"], text=True, timeout=300)

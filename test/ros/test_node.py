@@ -215,3 +215,13 @@ def test_another_detectors_late_boxes_are_tracked_under_its_own_class_names(star
     # Held for those 200 ms, a box would be 20 pixels off.
     assert np.median([np.abs(box_of(tick.detections[0]) - box_at(stamp_us(tick), 2)).max() for tick in ticks]) < 8
     assert "libtorch" not in Path(f"/proc/{node.process.pid}/maps").read_text()
+
+
+def test_a_first_start_gives_boxes_without_ids_and_says_so_until_the_tracker_is_compiled(start, cameras, monkeypatch):
+    monkeypatch.setenv("SLOW_TRACKER", "1")
+    cameras(node := start())
+    assert node.sees("car").detections[0].id == ""
+    node.says("the tracker is being compiled")
+    node.set_fault("compiled")
+    node.next(node.detections, lambda message: any(each.id for each in message.detections), "an id")
+    node.next(node.statuses, lambda status: "compiled" not in status.message, "the warning's end")

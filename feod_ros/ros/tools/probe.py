@@ -118,7 +118,7 @@ class Probe:
         # Playing again is a break in time, after which the node rightly says nothing until its network has looked.
         silent_ms, sent = float(during[0] - sent["at"][0]) * 1e3, sent[sent["at"] >= during[0]]
         answers = np.maximum(received["t_us"].searchsorted(sent["t_us"]), received["at"].searchsorted(sent["at"]))
-        answered = answers < len(received)
+        answered = answers < len(during)  # The last few wait for a next packet that never comes.
         latencies_ms = (received["at"][answers[answered]] - sent["at"][answered]) * 1e3
         return Measurement((len(during) - 1) / (during[-1] - during[0]), latencies_ms, silent_ms)
 
