@@ -17,7 +17,7 @@ from feod_ros.inputs import Input
 
 NODE_COMMAND = (sys.executable, "-m", "feod_ros", "node")
 ECHO_COMMAND = (sys.executable, "-m", "feod_ros.ros.tools.echo")
-WARM_UP_S = 2
+WARM_UP_S = 4
 LOSSES = ("packets dropped under load", "lost packets")
 
 
@@ -25,13 +25,15 @@ class Load(NamedTuple):
     name: str
     scene: Callable[[float], Iterator[Input]]
     target: str
+    before: Callable[[float], Iterator[Input]] = scenes.street
+    """What the same cameras send while the node starts."""
 
 
 LOADS = (
     Load("640x480, 1 M events/s, 4 ms packets", scenes.street, "<= 4 ms, p99 <= 12 ms"),
     Load("640x480, 1 M events/s, 1 ms packets", partial(scenes.street, packet_us=1_000), "<= 4 ms, p99 <= 7 ms"),
-    Load("1280x720, 3 M events/s, 30 Hz frames", scenes.hd_street, "<= 4 ms, p99 <= 8 ms"),
-    Load("1280x720, 40 M events/s, 30 Hz frames", scenes.hd_pan, "<= 4 ms, p99 <= 15 ms"),
+    Load("1280x720, 3 M events/s, 30 Hz frames", scenes.hd_street, "<= 4 ms, p99 <= 8 ms", scenes.hd_street),
+    Load("1280x720, 40 M events/s, 30 Hz frames", scenes.hd_pan, "<= 4 ms, p99 <= 15 ms", scenes.hd_street),
 )
 
 
@@ -56,11 +58,11 @@ def fill_caches(inputs: Iterable[Input]) -> None:
 def load_rows(load: Load, options: Options) -> Iterator[Row]:
     from feod_ros.ros.tools.benchmarking import detecting
 
-    fill_caches(load.scene(0.05))
-    with detecting(NODE_COMMAND, load.scene(WARM_UP_S)) as (probe, _):
+    fill_caches(load.before(0.05))
+    with detecting(NODE_COMMAND, load.before(WARM_UP_S)) as (probe, _):
         ours = probe.measure(list(probe.player.serialized(load.scene(3 * options.seconds))))
         reports, resident_gb = probe.diagnostics[:], probe.resident_gb()
-    with detecting(ECHO_COMMAND, load.scene(0.1)) as (probe, _):
+    with detecting(ECHO_COMMAND, load.before(0.1)) as (probe, _):
         echoes = probe.measure(list(probe.player.serialized(load.scene(options.seconds))))
     if not (len(ours.latencies_ms) and len(echoes.latencies_ms) and reports):
         yield Row(f"live, {load.name}", None, None, "", "ms", None, load.target, note="no detections came in time")

@@ -12,13 +12,29 @@ from tqdm import tqdm
 from feod_ros.benchmarks.measure import Options, Row, unmeasured
 from feod_ros.errors import FeodError
 
-AREAS = ("intake", "recordings", "tracker", "network", "gpu", "training", "commands", "batch", "start", "live", "whole_answer")
+AREAS = (
+    "intake",
+    "recordings",
+    "tracker",
+    "network",
+    "gpu",
+    "training",
+    "commands",
+    "batch",
+    "start",
+    "live",
+    "whole_answer",
+)
+BY_DEFAULT = tuple(area for area in AREAS if area != "batch")
+"""That one takes minutes."""
 MAX_SECONDS = 600
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print a list of rows")
-    parser.add_argument("--only", nargs="+", choices=AREAS, default=AREAS, help="the areas to measure")
+    parser.add_argument(
+        "--only", nargs="+", choices=AREAS, default=BY_DEFAULT, help="the areas (default: all but batch)"
+    )
     parser.add_argument("--recording", type=Path, help="real events to use in place of simulated ones")
     parser.add_argument("--videos", type=Path, nargs="+", default=(), help="labelled 30 Hz videos, for whole_answer")
     parser.add_argument("--peer-python", type=Path, help="a Python that has Ultralytics; scripts/bench makes one")

@@ -28,8 +28,10 @@ from feod_ros.size import Size
 from feod_ros.tracking import Tracker, TrackerConfig, Tracks
 
 MAX_FRAME_DELAY_US = 1_000_000
-HISTORY_US = MAX_FRAME_DELAY_US + 200_000
-"""Events are kept this long, for the window of a frame that comes late."""
+LOOK_BACK_US = 200_000
+"""The least that is read before a frame's stamp: by its window, and by the checks on the cameras."""
+HISTORY_US = MAX_FRAME_DELAY_US + LOOK_BACK_US
+"""Events are kept for at most this long, for the window of a frame that comes late."""
 DRAWN_US = 20_000
 OVERLOAD = "overload: events beyond max_event_rate are being left out"
 
@@ -69,6 +71,7 @@ class Pipeline:
         self._epoch: _Epoch | None = None
         self._frame_id = ""
         self._first_id = self._last_id = 0
+        self._look_back_us = HISTORY_US
 
     def add(self, item: Input | Restart) -> None:
         if isinstance(item, EventChunk):
@@ -116,7 +119,7 @@ class Pipeline:
             since_us = t_us - HISTORY_US if self.now_us is None else self.now_us
             epoch.tracker.advance(epoch.events.between(since_us, t_us), t_us)
         if epoch.intake:
-            epoch.intake.buffer.drop_until(t_us - HISTORY_US)
+            epoch.intake.buffer.drop_until(self._oldest_needed_us(epoch, t_us))
         self.now_us = t_us
         frames = epoch.scheduler.advance(t_us, settings)
         outputs = self.exchange()
@@ -156,6 +159,11 @@ class Pipeline:
             outputs += self._accept_external(found, epoch, view, now_us)
         return outputs
 
+    def _oldest_needed_us(self, epoch: _Epoch, t_us: int) -> int:
+        """No frame can come that is older than the newest, which spares most of a fast pan's memory."""
+        frame = epoch.scheduler.frame
+        return max(t_us - HISTORY_US, frame.t_us - self._look_back_us) if frame else t_us - HISTORY_US
+
     def _add_events(self, chunk: EventChunk) -> None:
         geometry, events = self.geometry, chunk.events
         if is_resized := chunk.size != geometry.sensor_size:
@@ -163,6 +171,7 @@ class Pipeline:
         epoch = self._follow_view()
         if is_resized or epoch.intake is None:
             epoch.intake = EventIntake(chunk.size, self.settings, self._blocks)
+            self._blocks.expect(chunk.size)
         if not len(events):
             if self.now_us is not None:
                 epoch.health.heard_events(self.now_us)
@@ -199,7 +208,7 @@ class Pipeline:
 
     def _accept(self, result: Result) -> list[Output]:
         job, evidence, epoch, outputs = result.job, result.evidence, self._epoch, list[Output]()
-        found = result.detections
+        found, self._look_back_us = result.detections, max(result.window_us, LOOK_BACK_US)
         if found is not None:
             self.class_names = result.class_names
             found = found[self._reported(found.boxes, found.labels, job.view)[1]]

@@ -77,6 +77,8 @@ class Result:
     class_names: tuple[str, ...]
     refusal: MalformedMessageError | None
     """Why the frame could not be decoded."""
+    window_us: int = 0
+    """How far back the network reads."""
 
 
 class NetworkStage:
@@ -112,7 +114,8 @@ class NetworkStage:
             if not (np.isfinite(found.boxes).all() and np.isfinite(found.scores).all()):
                 raise FeodError("the network returned NaN")
         self._epoch = job.epoch
-        return Result(job, evidence, found, tuple(detector.class_names) if detector else (), refusal)
+        class_names, window_us = (tuple(detector.class_names), detector.window_us) if detector else ((), 0)
+        return Result(job, evidence, found, class_names, refusal, window_us)
 
     def check_alignment(self, job: Job) -> None:
         """For a spare moment after `run`."""

@@ -12,6 +12,7 @@ from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 
 from feod_ros.ros.active_pipeline import ActivePipeline
+from feod_ros.ros.qos_events import UNWATCHED
 from feod_ros.ros.transport import describe_transport
 
 log = logging.getLogger(__name__)
@@ -45,7 +46,7 @@ LOGGED_ELSEWHERE = ("restarts", "malformed")
 class Diagnostics:
     def __init__(self, node: Node, active: ActivePipeline) -> None:
         self._node, self._active_pipeline = node, active
-        self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
+        self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 10, event_callbacks=UNWATCHED)
         self._timer = node.create_timer(CHECK_S, self._check, clock=Clock(clock_type=ClockType.STEADY_TIME))
         self._started_at = self._reported_at = time.monotonic()
         self._counts = self._reported_counts = self._count()

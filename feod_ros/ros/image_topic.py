@@ -11,13 +11,9 @@ from rclpy.subscription import Subscription
 
 from feod_ros.messages import EVENT_TYPES
 from feod_ros.messages.images import IMAGE, IMAGE_TYPES
+from feod_ros.ros.qos_events import SubscriptionEventCallbacks, UnsupportedEventTypeError
 from feod_ros.ros.topics import Topic, camera_topics, message_class
 from feod_ros.ros.transport import advice_on_lost_images
-
-try:
-    from rclpy.event_handler import SubscriptionEventCallbacks, UnsupportedEventTypeError
-except ImportError:  # Humble.
-    from rclpy.qos_event import SubscriptionEventCallbacks, UnsupportedEventTypeError  # type: ignore[no-redef]
 
 log = logging.getLogger(__name__)
 

@@ -13,6 +13,7 @@ from feod_ros.msg import Track3DArray, TrackArray
 from feod_ros.outputs import cdr
 from feod_ros.pipeline.locating import located
 from feod_ros.pipeline.tick import FrameDetections, FrameTracks, Output, Tick
+from feod_ros.ros.qos_events import UNWATCHED
 
 try:
     from feod_ros.ros.annotations import ImageAnnotations, image_annotations
@@ -27,7 +28,7 @@ class Publishers:
         with ExitStack() as opened:
 
             def topic(kind: type, name: str, depth: int = 10) -> Publisher:
-                publisher = node.create_publisher(kind, f"~/{name}", depth)
+                publisher = node.create_publisher(kind, f"~/{name}", depth, event_callbacks=UNWATCHED)
                 opened.callback(node.destroy_publisher, publisher)
                 return publisher
 
