@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 import torch
@@ -50,6 +51,8 @@ class Network(nn.Module):
     """How many branches a CUDA graph runs side by side. Each edge between streams has a cost."""
     distils: ClassVar[Literal["maps", "tokens"]] = "maps"
     """Which of DETR's features the network can learn from."""
+    teachers: ClassVar[Mapping[str, tuple[str, ...]]]
+    """By preset, the keys of a recipe with which it can learn from other networks."""
     event_stem: ClassVar[str]
     """The name of the first layers of the submodule `event_stream`, where sensors differ most."""
     fusion_modules: ClassVar[tuple[str, ...]]
@@ -67,6 +70,10 @@ class Network(nn.Module):
     def detr_parts(self) -> dict[str, nn.Module]:
         """Submodules that are DETR's own, by their name in `detr_weights`. They are frozen and never stored."""
         return {}
+
+    def load_pretrained_trunks(self, detr_folder: Path | None) -> None:
+        """For a preset whose `teachers` has `pretrained_trunks`."""
+        raise NotImplementedError
 
     def set_soft_routing(self, soft: bool) -> None:
         """Whether training runs every expert, for a network that has some."""

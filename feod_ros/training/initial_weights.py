@@ -4,17 +4,12 @@ import logging
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
-
-from torch import Tensor, nn
+from typing import NamedTuple, cast
 
 from feod_ros.models.base import Network
 from feod_ros.models.checkpoint import load_checkpoint, new_network
 from feod_ros.models.cmtformer.deformable_weights import start_from_deformable_detr
 from feod_ros.models.cmtformer.network import CMTFormer
-from feod_ros.models.detr_weights import load_detr_parts
-from feod_ros.models.mobilenet import MobileNet
-from feod_ros.models.resnet import ResNet50
 from feod_ros.training.fine_tuning.classes import class_axis, earlier_numbers, rearranged, with_labelled
 from feod_ros.training.recipe import Recipe, weights_file
 
@@ -38,17 +33,10 @@ def initial_weights(
     network = new_network(recipe.model, config, detr_folder)
     if earlier:
         return _take_over(network, earlier, str(recipe.start_from))
-    if isinstance(network, CMTFormer) and recipe.deformable_detr:
-        start_from_deformable_detr(network, recipe.deformable_detr)
-    elif isinstance(network, CMTFormer) and recipe.pretrained_trunks:
-        trunk = ResNet50()
-        load_detr_parts({"trunk": trunk}, detr_folder)
-        for stream in (network.frame_stream, network.event_stream):
-            _take_what_fits(stream.trunk, trunk.state_dict())
+    if recipe.deformable_detr:
+        start_from_deformable_detr(cast(CMTFormer, network), recipe.deformable_detr)
     elif recipe.pretrained_trunks:
-        for module in network.modules():
-            if isinstance(module, MobileNet):
-                module.load_imagenet()
+        network.load_pretrained_trunks(detr_folder)
     return Start(network, [True] * len(config.class_names))
 
 
@@ -59,7 +47,8 @@ def _take_over(network: Network, earlier: Network, source: str) -> Start:
         # DETR's own class layer answers for COCO's classes, whatever ours are.
         if (axis := class_axis(network, name)) and network.get_parameter(name).requires_grad:
             state[name] = rearranged(state[name], *axis, len(old_names), numbers)
-    fresh = _take_what_fits(network, state)
+    fresh = [name for name in own if name not in state or own[name].shape != state[name].shape]
+    network.load_state_dict(own | {name: state[name] for name in own if name not in fresh})
     network.activations = dict(earlier.activations)
     facts = {
         "classes taken over": [name for name, number in zip(names, numbers, strict=True) if number is not None],
@@ -72,11 +61,3 @@ def _take_over(network: Network, earlier: Network, source: str) -> Start:
         if listed:
             log.info("%s: %s", fact, ", ".join(listed))
     return Start(network, [bool(fresh) or number is None for number in numbers])
-
-
-def _take_what_fits(module: nn.Module, state: dict[str, Tensor]) -> list[str]:
-    """Gives the names of the tensors that keep their own values."""
-    own = module.state_dict()
-    fitting = {name: tensor for name, tensor in state.items() if name in own and own[name].shape == tensor.shape}
-    module.load_state_dict(fitting, strict=False)
-    return [name for name in own if name not in fitting]

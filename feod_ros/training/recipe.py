@@ -192,13 +192,10 @@ def _check(recipe: Recipe) -> None:
         raise FeodError("the shares of dark, blur, blown_out, no_frame and no_events add up to more than 1")
     if recipe.retention and not recipe.start_from:
         raise FeodError("retention needs start_from")
-    network = recipe.model, recipe.preset
-    if recipe.deformable_detr and network != ("cmtformer", "paper"):
-        raise FeodError("deformable_detr is only for CMTFormer's paper preset")
-    if recipe.pretrained_trunks and network not in (("cmtformer", "paper"), ("hyper_feod", "shipped")):
-        raise FeodError("pretrained_trunks is only for CMTFormer's paper preset and Hyper-FEOD's shipped one")
-    if recipe.distillation and network == ("cmtformer", "paper"):
-        raise FeodError("distillation is not for CMTFormer's paper preset")
+    teachers = network_class(recipe.model).teachers[recipe.preset]
+    for key in ("deformable_detr", "pretrained_trunks", "distillation"):
+        if getattr(recipe, key) and key not in teachers:
+            raise FeodError(f"{key} is not for the {recipe.preset} preset of {recipe.model}")
     if recipe.other_sizes and (recipe.pool or recipe.data != "footage"):
         raise FeodError("other_sizes is only for footage with no pool: heights rescales any batch")
     if recipe.reuse > 1 and not recipe.pool:

@@ -146,7 +146,7 @@ def test_shipped_recipes_load_however_an_editor_saved_them(path, tmp_path):
         ("augmentation={dark: 0.6, blur: 0.6}", "more than 1"),
         ("reuse=2", "needs a pool"),
         ("split=[", "not valid YAML"),
-        ("deformable_detr=folder", "CMTFormer"),
+        ("deformable_detr=folder", "not for the paper preset of hyper_feod"),
     ],
 )
 def test_a_bad_recipe_is_refused_with_its_cause(narrow_recipe, change, message):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
@@ -16,6 +17,7 @@ from feod_ros.models.cmtformer.fusion import CrossModalEnhancement, LearnableDee
 from feod_ros.models.cmtformer.grids import flatten_levels
 from feod_ros.models.cmtformer.refinement import Neck, Refinement, corners
 from feod_ros.models.cmtformer.streams import DetrFrameStream, LightEventStream, PaperFrameStream, ResNetStream
+from feod_ros.models.detr_weights import load_detr_parts
 from feod_ros.models.tables import Shapes
 from feod_ros.size import Size
 
@@ -31,6 +33,7 @@ class CMTFormer(Network):
     float_layers = ("decoder.layers.0.self_attn.", "decoder.layers.0.encoder_attn.q_proj", "frame_stream.input_proj")
     cuda_streams = 20
     distils = "tokens"
+    teachers = MappingProxyType({"paper": ("pretrained_trunks", "deformable_detr"), "shipped": ("distillation",)})
     event_stem = "event_stream.stem"
     fusion_modules = ("sam", "cem", "ldfm")
     class_axes = MappingProxyType(
@@ -71,6 +74,12 @@ class CMTFormer(Network):
             "encoder": self.encoders.frame.spatial,
             "decoder": self.decoder,
         }
+
+    def load_pretrained_trunks(self, detr_folder: Path | None) -> None:
+        load_detr_parts({"trunk": self.frame_stream.trunk}, detr_folder)
+        state = self.frame_stream.trunk.state_dict()
+        del state["stem.conv.weight"]  # Events have other channels than a frame.
+        self.event_stream.trunk.load_state_dict(state, strict=False)
 
     def ablations(self) -> dict[str, Callable[[], None]]:
         parts = (name for name in ("sam", "cem", "ldfm", "prior") if getattr(self, name) is not None)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
+from pathlib import Path
 from types import MappingProxyType
 
 import torch
@@ -26,6 +27,7 @@ class HyperFeod(Network):
     presets = PRESETS
     float_layers = ("head.classes",)
     uneven_layers = ("rgb_stream.trunk.", "rgb_stream.mix3.0", "rgb_stream.mix4.0", "rgb_stream.mix5.0")
+    teachers = MappingProxyType({"paper": ("distillation",), "shipped": ("pretrained_trunks", "distillation")})
     event_stem = "event_stream.stages.0"
     fusion_modules = ("align_events", "merge", "mixture", "inject", "shortcuts")
     class_axes = MappingProxyType({"head.classes.*": (0, 1)})
@@ -48,6 +50,10 @@ class HyperFeod(Network):
         self.shortcuts = EventShortcuts(levels, config.shortcut_dropout) if config.event_shortcuts else None
         self.neck = Neck(levels, config.neck_depth)
         self.head = DistributionHead(levels, config.head_width, len(config.class_names))
+
+    def load_pretrained_trunks(self, detr_folder: Path | None) -> None:
+        if isinstance(self.rgb_stream, MobileStream):
+            self.rgb_stream.trunk.load_imagenet()
 
     def set_soft_routing(self, soft: bool) -> None:
         if self.mixture is not None:

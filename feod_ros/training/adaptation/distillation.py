@@ -31,7 +31,7 @@ class FeatureDistillation:
             _outputs(network, network.get_submodule("event_stream"), inputs)
             for network, inputs in ((self._network, real), (self._original, simulated))
         )
-        missed = [functional.mse_loss(a, b) / (b.var() + 1e-6) for a, b in zip(found, wanted, strict=True)]
+        missed = [functional.mse_loss(a, b) / (b.float().var() + 1e-6) for a, b in zip(found, wanted, strict=True)]
         return torch.stack(missed).sum()
 
     @torch.no_grad()
@@ -70,7 +70,8 @@ def _crops(
     drawn: Sequence[tuple[LabelledSample, str]], rng: np.random.Generator
 ) -> tuple[EventPartInputs, EventPartInputs]:
     """One batch with the recorded events, and the same with the simulated ones."""
-    windows, simulated, ages, *cache = map(torch.cat, zip(*(_crop(*one, rng) for one in drawn), strict=True))
+    with torch.autocast("cpu", enabled=False):  # Under bfloat16, float16 tensors cannot be joined.
+        windows, simulated, ages, *cache = map(torch.cat, zip(*(_crop(*one, rng) for one in drawn), strict=True))
     return EventPartInputs(tuple(cache), windows, ages), EventPartInputs(tuple(cache), simulated, ages)
 
 

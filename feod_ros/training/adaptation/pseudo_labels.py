@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.utils.data import default_collate
 
 from feod_ros.backends.detector import rows_to_detections
 from feod_ros.detections import Detections
@@ -51,7 +50,7 @@ class LabelledSample(NamedTuple):
         return Size(self.sample.frame.shape[1], self.sample.frame.shape[0])
 
     def targets_for(self, network: Network) -> Sample:
-        return Sample(*(field.to(device_of(network)) for field in default_collate([self.sample])))
+        return Sample(*(field[None].to(device_of(network)) for field in self.sample))
 
 
 class PseudoLabeller:

@@ -17,15 +17,15 @@ echo: 2
 epochs: 24
 minutes: 12
 bfloat16: true
-learning_rate: 0.001
+learning_rate: 0.002
 new_class_rate: 10
 retention: 1
 muon: true
 weight_decay: 0
 warm_up: 0.05
-slower: {trunk.: 0.5, sampling_offsets: 0.2}
-# Hyper-FEOD's, and then CMTFormer's.
-frozen: [event_stream, trunk.stem, trunk.blocks.0, trunk.blocks.1, dw_start.conv, dw_mid.conv, align_, mixture, frame_stream, encoders, sam., cem., ldfm., prior.]
+slower: {sampling_offsets: 0.2}
+# Layers of both models. Training a trunk on so few frames makes it forget every other scene.
+frozen: [event_stream, trunk., align_, mixture, frame_stream, encoders, sam., cem., ldfm., prior.]
 frozen_norms: true
 soft_routing_until: 0
 ema: 0.97
