@@ -26,8 +26,8 @@ CMTFORMER_CORES = 2
 """With fewer AVX2 cores, CMTFormer's delay costs as much accuracy as it gains."""
 PIXELS_PER_CORE = 83_000
 """Of input. At this, a pass of CMTFormer is meant to take 100 to 150 ms."""
-GREATEST_ENLARGEMENT = 2.5
-"""Of the view's sides. Beyond it, events are coarser than any in training."""
+GREATEST_ENLARGEMENT = 4
+"""Of the view's sides. Up to it, coarse events cost no accuracy; at 6.7, they cost 2 AP50."""
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from feod_ros.backends import defaults, find_network
 from feod_ros.errors import DownloadError, FeodError
 from feod_ros.size import Size
 
-HD, DAVIS346 = Size(1280, 720), Size(346, 260)
+HD = Size(1280, 720)
 
 
 @pytest.mark.parametrize(
@@ -31,9 +31,9 @@ def test_one_slow_core_gets_the_small_model():
     assert defaults.default_network(1, None).model == "hyper_feod"
 
 
-def test_a_small_sensor_is_enlarged_no_further_than_in_training():
-    network = defaults.sized_for_machine(find_network("cmtformer"), DAVIS346, math.inf)
-    assert network.config.input_size(DAVIS346) == (864, 640)
+@pytest.mark.parametrize(("view", "size"), [(Size(400, 225), (1120, 640)), (Size(160, 120), (640, 480))])
+def test_only_a_tiny_sensor_limits_the_input(view, size):
+    assert defaults.sized_for_machine(find_network("cmtformer"), view, math.inf).config.input_size(view) == size
 
 
 def test_with_no_internet_access_the_default_starts_and_says_what_it_is(monkeypatch, caplog, tmp_path):

@@ -81,7 +81,7 @@ def test_a_shots_boxes_stay_on_their_objects():
 
 
 def test_simulated_samples_repeat_with_their_seed_and_have_events_on_objects():
-    source = SimulatedSamples([photograph()], PRESETS["shipped"], Size(128, 96))
+    source = SimulatedSamples([photograph()], PRESETS["shipped"], Size(256, 192))
     first, second = (list(islice(source.stream(np.random.default_rng(1), 0, 1), 12)) for _ in range(2))
     assert all(a.window.equal(b.window) and a.frame.equal(b.frame) for a, b in zip(first, second, strict=True))
     outline = np.stack([cv2.morphologyEx(s.frame[..., 0].numpy(), cv2.MORPH_GRADIENT, np.ones((5, 5))) for s in first])
