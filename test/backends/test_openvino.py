@@ -16,6 +16,7 @@ from feod_ros import cache
 from feod_ros.backends import find_network, int8, load_network, open_detector, stand_in
 from feod_ros.backends.eager import EagerEngine
 from feod_ros.backends.lazy_network import LazyNetwork
+from feod_ros.backends.parts import folded
 from feod_ros.backends.probe import disagreement, probe_events, probe_frame
 from feod_ros.errors import FeodError
 from feod_ros.evaluation.degradations import degrade_rgb
@@ -198,8 +199,22 @@ assert "torch" not in sys.modules
 
 
 @torch.no_grad()
-def test_int8_keeps_the_default_models_features_of_a_dark_frame():
+def test_equalising_mobilenets_channels_cuts_int8s_error_on_a_dark_frame(monkeypatch):
     network = load_network("hyper_feod")
     frame = torch.from_numpy(degrade_rgb(probe_frame(Size(320, 192)), "dark", 0))[None]
-    pairs = zip(int8.quantised(network, int8.CPU).frame_part(frame), network.frame_part(frame), strict=True)
-    assert max(disagreement(found.movedim(1, -1), expected.movedim(1, -1)) for found, expected in pairs) < 0.06
+
+    def error():
+        pairs = zip(int8.quantised(network, int8.CPU).frame_part(frame), network.frame_part(frame), strict=True)
+        return max(disagreement(found.movedim(1, -1), expected.movedim(1, -1)) for found, expected in pairs)
+
+    equalised = error()
+    monkeypatch.setattr(type(network), "uneven_layers", ())
+    assert equalised < 0.7 * error()
+
+
+@torch.no_grad()
+def test_a_stem_that_reads_the_frames_bytes_gives_what_the_normalised_one_does():
+    stream, frame = folded(load_network("hyper_feod")).rgb_stream, torch.from_numpy(probe_frame(Size(96, 64)))[None]
+    found = int8.PixelStem(stream.trunk.stem, stream.normalize, int8.CPU)(int8.Pixels()(frame))
+    expected = stream.trunk.stem(stream.normalize(frame))
+    assert (found - expected).norm() < 0.03 * expected.norm()

@@ -80,8 +80,10 @@ def test_a_shots_boxes_stay_on_their_objects():
     assert checked > 30
 
 
-def test_simulated_samples_repeat_with_their_seed_and_have_events_on_objects():
-    source = SimulatedSamples([photograph()], PRESETS["shipped"], Size(256, 192))
+def test_simulated_samples_repeat_with_their_seed_and_have_events_on_objects(monkeypatch):
+    # One tile, since the seams between tiles are outlines that never move.
+    monkeypatch.setattr("feod_ros.training.data.simulated.LAYOUTS", [(1, 1)])
+    source = SimulatedSamples([photograph()], PRESETS["shipped"], Size(128, 96))
     first, second = (list(islice(source.stream(np.random.default_rng(1), 0, 1), 12)) for _ in range(2))
     assert all(a.window.equal(b.window) and a.frame.equal(b.frame) for a, b in zip(first, second, strict=True))
     outline = np.stack([cv2.morphologyEx(s.frame[..., 0].numpy(), cv2.MORPH_GRADIENT, np.ones((5, 5))) for s in first])
@@ -90,6 +92,13 @@ def test_simulated_samples_repeat_with_their_seed_and_have_events_on_objects():
     # Sample by sample, or one noisy sensor would outweigh the rest.
     ratios = [a[on].mean() / (a[~on].mean() + 1e-6) for a, on in zip(activity, near, strict=True) if on.any()]
     assert np.median(ratios) > 3
+
+
+def test_whole_batches_take_each_size_in_turn():
+    source = SimulatedSamples([photograph()], PRESETS["shipped"], Size(128, 96), 0.5, [(192, 128)])
+    samples = list(islice(source.stream(np.random.default_rng(0), 0, 2), 6))
+    assert [sample.frame.shape[1] for sample in samples] == [128, 128, 192, 192, 128, 128]
+    assert all(2 * sample.window.shape[2] == sample.frame.shape[1] for sample in samples)
 
 
 def test_footage_is_videos_and_stills_without_the_held_out(tmp_path):

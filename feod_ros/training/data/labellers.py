@@ -32,7 +32,7 @@ ONE_PASS_LEAST_SCORE = 0.15
 def detect_with_cmtformer(pictures: Sequence[NDArray[np.uint8]], detr_folder: Path | None) -> list[NDArray[np.float32]]:
     """One pass of the shipped weights on the fastest back end, which a CPU can afford."""
     network = find_network("cmtformer", detr_folder=detr_folder)
-    network = network.configured(fixed_input_size=ONE_PASS_SIZE, lookalikes=DETR.lookalikes)
+    network = network.configured(fixed_input_size=ONE_PASS_SIZE)
     detector, rows = open_detector(network, ONE_PASS_SIZE), []
     for picture in tqdm(pictures, "labelling", disable=None):
         frame, scale = letterbox(picture, ONE_PASS_SIZE)
