@@ -40,7 +40,7 @@ def detect_all(
     recordings: str | PathLike | Iterable[str | PathLike],
     out_dir: str | PathLike,
     *,
-    formats: str | Iterable[str] = "jsonl",
+    formats: str | Iterable[str] | None = None,
     choose: int | None = None,
     workers: int | None = None,
     cluster: str | None = None,

@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from feod_ros.batch.choice import check_count
 from feod_ros.batch.folder import Entry, claimed, survey
-from feod_ros.batch.local import LocalPool, default_workers, visible_gpus
+from feod_ros.batch.local import LocalPool, default_workers, threads_for, visible_gpus
 from feod_ros.batch.notes import check_replaceable, put_in_place
 from feod_ros.batch.plan import Plan, make_plan
 from feod_ros.batch.run import Run
@@ -52,7 +52,7 @@ def run_batch(
     paths: Iterable[Path],
     out_dir: Path,
     run: Run,
-    formats: Iterable[str] = ("jsonl",),
+    formats: Iterable[str] | None = None,
     choose: int | None = None,
     workers: int | None = None,
     cluster: str | None = None,
@@ -62,7 +62,7 @@ def run_batch(
     if workers is not None and (cluster is not None or type(workers) is not int or not 1 <= workers <= MAX_WORKERS):
         raise FeodError(f"workers must be from 1 to {MAX_WORKERS}, and cannot be given with a cluster")
     recordings, out_dir = find_recordings(paths), out_dir.absolute()
-    with _prepared(run, workers, cluster) as (plan, pool), claimed(out_dir) as scratch, closing(pool):
+    with _prepared(run, len(recordings), workers, cluster) as (plan, pool), claimed(out_dir) as scratch, closing(pool):
         check_replaceable(out_dir / SUMMARY)
         entries = survey(recordings, out_dir, suffixes, plan)
         (out_dir / SUMMARY).unlink(missing_ok=True)  # Or a run that is cut short would look finished.
@@ -77,7 +77,9 @@ def run_batch(
     return results
 
 
-def _checked_suffixes(formats: Iterable[str], run: Run, choose: int | None) -> list[str]:
+def _checked_suffixes(formats: Iterable[str] | None, run: Run, choose: int | None) -> list[str]:
+    if formats is None:
+        formats = [COCO if choose else ".jsonl"]
     words = (word.strip().lower().removeprefix(".") for text in formats for word in text.split(","))
     suffixes = list(dict.fromkeys(f".{word}" for word in words))
     for suffix in suffixes:
@@ -90,8 +92,8 @@ def _checked_suffixes(formats: Iterable[str], run: Run, choose: int | None) -> l
 
 
 @contextmanager
-def _prepared(run: Run, workers: int | None, address: str | None) -> Iterator[tuple[Plan, Pool]]:
-    threads, backend = run.settings.threads or 1, run.settings.backend
+def _prepared(run: Run, count: int, workers: int | None, address: str | None) -> Iterator[tuple[Plan, Pool]]:
+    threads, backend = run.settings.threads or (1 if workers or address else threads_for(count)), run.settings.backend
     if address is None:
         plan = make_plan(run)
         gpus = visible_gpus() if math.isinf(plan.power) else []

@@ -12,6 +12,7 @@ from typing import Any
 import loky
 
 from feod_ros.backends.child import end_with_parent
+from feod_ros.backends.processor import default_threads
 from feod_ros.errors import FeodError
 
 ATTEMPTS = 2
@@ -22,6 +23,11 @@ WORKERS_PER_GPU = 4
 WORKER_BYTES = 1_500_000_000
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1")
 """For the libraries round the network, since the other cores have work of their own."""
+
+
+def threads_for(recordings: int) -> int:
+    """One each is the most efficient, but with fewer recordings than cores it would leave some idle."""
+    return max(min(loky.cpu_count() // recordings, default_threads()), 1)
 
 
 def default_workers(threads: int, gpus: int) -> int:

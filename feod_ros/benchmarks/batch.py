@@ -42,7 +42,7 @@ def speed_row(bags: list[Path], model: str) -> Row:
     with tempfile.TemporaryDirectory() as folder:
         loop, batch = Path(folder), Path(folder) / "batch"
         _detect(bags[0], "--model", model, "--out", loop / "warm.jsonl")
-        _detect(bags[0], "--model", model, "--out-dir", loop / "warm")
+        _detect(bags[0], "--model", model, "--out-dir", loop / "warm", "--workers", 1)
         ours = _detect(*bags, "--model", model, "--out-dir", batch)[0]
         peer = sum(_detect(bag, "--model", model, "--out", loop / f"{bag.stem}.jsonl")[0] for bag in bags)
         if any(file.read_bytes() != (loop / file.name).read_bytes() for file in batch.glob("*.jsonl")):
@@ -57,7 +57,7 @@ def memory_row(bags: list[Path]) -> Row:
         for number, copy in enumerate(copies):
             os.link(bags[number % len(bags)], copy)
         flags = "--model", "hyper_feod", "--network-rate", 0, "--out-dir"
-        _detect(bags[0], *flags, Path(folder) / "warm")
+        _detect(bags[0], *flags, Path(folder) / "warm", "--workers", 1)
         few, many = (
             _detect(*each, *flags, Path(folder) / f"out_{len(each)}", watch_memory=True)[1] for each in (bags, copies)
         )

@@ -36,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="for many recordings, or folders of them: an output for each, and summary.csv; what is done is skipped",
     )
     parser.add_argument(
-        "--format", action="append", metavar="jsonl|mp4|mcap|json", help="with --out-dir; repeat it (default: jsonl)"
+        "--format", action="append", metavar="jsonl|mp4|mcap|json", help="with --out-dir; repeat it (default: jsonl, or with --choose json)"
     )
     parser.add_argument(
         "--choose",
@@ -62,7 +62,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.out_dir:
         from feod_ros.batch.batch import run_batch
 
-        how = arguments.format or ["jsonl"], arguments.choose, arguments.workers, arguments.cluster
+        how = arguments.format, arguments.choose, arguments.workers, arguments.cluster
         return int(any(each.error for each in run_batch(arguments.recording, arguments.out_dir, chosen_run, *how)))
     if len(arguments.recording) > 1:
         raise FeodError("--out takes one recording: use --out-dir for several")

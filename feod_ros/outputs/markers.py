@@ -102,7 +102,9 @@ class Markers(MarkerArray):
             centre, size, time_s = located.centres[index], located.sizes[index], located.time_to_collision[index]
             colour = COLLISION if np.isfinite(time_s) else colour_of(tick.tracks.labels[row])
             pose = pose_of(centre, located.headings[index])
-            self.add("cuboids", TRIANGLE_LIST, colour, np.maximum(size, 0.01), pose, *_unit_cube(colour))
+            corners, shades = _unit_cube(colour)
+            # Lichtblick ignores the scale of triangles.
+            self.add("cuboids", TRIANGLE_LIST, colour, (1, 1, 1), pose, corners * size, shades)
             self.add_lines("edges", _EDGES * size, colour, pose=pose)
             velocity = located.velocities[index]
             if velocity @ velocity > max(0.3**2, np.trace(located.velocity_covariances[index])):

@@ -21,14 +21,16 @@ def find_recordings(paths: Iterable[Path]) -> list[Path]:
     A bag's folder and a DSEC sequence are one recording. What cannot be opened is listed too, so that it is reported.
     """
     found: dict[Path, Path] = {}
+    empty: list[Path] = []
     for path in paths:
         path = path.parent if path.name == "metadata.yaml" else path
         inside = list(_search(path, set())) if path.is_dir() else [path]
-        if not inside:
-            raise FeodError(f"{path} holds no recordings")
+        empty += [] if inside else [path]
         for recording in inside:
             found.setdefault(recording.resolve(), recording)
-    return sorted(found.values())
+    if not found:
+        raise FeodError(f"{empty[0]} holds no recordings" if empty else "no recordings were given")
+    return sorted({*found.values(), *(path for path in empty if not (path / BATCH_FOLDER).is_dir())})
 
 
 def files_of(recording: Path) -> list[Path]:
@@ -58,7 +60,8 @@ def _search(folder: Path, visited: set[Path]) -> Iterator[Path]:
     if (folder / _DSEC_EVENTS).is_file():
         yield folder
         return
-    if _is_one_bag(folder, bag_files):
+    has_lost_its_files = [entry.name for entry in entries] == ["metadata.yaml"]
+    if has_lost_its_files or _is_one_bag(folder, bag_files):
         yield folder
     else:
         yield from bag_files

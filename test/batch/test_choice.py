@@ -86,7 +86,7 @@ def test_a_batch_chooses_without_running_again_and_never_replaces_corrections(in
     words = ["detect", "drives", "--out-dir", "out", *FLAGS]
     assert main([*words, "--format", "json"]) == 0
     monkeypatch.setattr(plan.Plan, "open_detector", lambda self: 1 / 0)
-    assert main([*words, "--format", "json", "--choose", "6"]) == 0
+    assert main([*words, "--choose", "6"]) == 0
     assert main([*words, "--format", "json", "--choose", "4"]) == 0
     names = [image["file_name"] for image in json.loads(Path("out/to_label.json").read_text())["images"]]
     assert [Path(name).name[:2] for name in names] == ["a-", "a-", "b-", "b-"]

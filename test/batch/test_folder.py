@@ -39,7 +39,10 @@ def test_the_summary_tells_of_each_recording_and_a_bad_one_stops_nothing(capsys)
     save_drive(Path("drives/unplugged.mcap"), unplugged, name="bus")
     Path("drives/cut.mcap").write_bytes(Path("drives/unplugged.mcap").read_bytes()[:1_500_000])
     Path("drives/=junk.mcap").write_text("not a bag")
-    assert main(["detect", "drives", "gone.bag", "--out-dir", "out", "--model", "external"]) == 1
+    Path("empty").mkdir()
+    Path("drives/lost").mkdir()
+    Path("drives/lost/metadata.yaml").touch()
+    assert main(["detect", "drives", "gone.bag", "empty", "--out-dir", "out", "--model", "external"]) == 1
     rows = rows_of(Path("out"))
     whole, unplugged = rows["whole"], rows["unplugged"]
     assert (whole["status"], whole["frame_rate_hz"], whole["damage"], whole["error"]) == ("done", "25.0", "", "")
@@ -51,6 +54,7 @@ def test_the_summary_tells_of_each_recording_and_a_bad_one_stops_nothing(capsys)
     assert "no events are coming" in unplugged["warnings"]
     assert "cut short" in rows["cut"]["damage"]
     assert (rows["'=junk"]["status"], rows["'=junk"]["objects_car"]) == ("failed", "")
+    assert rows["empty"]["status"] == rows["lost"]["status"] == "failed"
     assert "does not exist" in rows["gone"]["error"]
     assert "=junk.mcap failed" in capsys.readouterr().err
     assert sorted(path.name for path in Path("out").glob("*.jsonl")) == ["cut.jsonl", "unplugged.jsonl", "whole.jsonl"]

@@ -25,7 +25,7 @@ def test_everyone_in_a_group_has_a_label_that_is_near_in_view_and_clear_of_the_o
 
     message = get_typestore(ros).deserialize_cdr(drawn.serialised(), "visualization_msgs/msg/MarkerArray")
     cuboids = [marker for marker in message.markers if marker.ns == "cuboids"]
-    assert [(each.pose.position.x, each.scale.z) for each in cuboids] == list(
+    assert [(each.pose.position.x, 2 * each.points[0].z) for each in cuboids] == list(
         zip(located.centres[:, 0], located.sizes[:, 2], strict=True)
     )
     assert {(len(each.points), len(each.colors), each.header.frame_id) for each in cuboids} == {(30, 30, "base_link")}
