@@ -36,7 +36,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="for many recordings, or folders of them: an output for each, and summary.csv; what is done is skipped",
     )
     parser.add_argument(
-        "--format", action="append", metavar="jsonl|mp4|mcap|json", help="with --out-dir; repeat it (default: jsonl, or with --choose json)"
+        "--format",
+        action="append",
+        metavar="jsonl|mp4|mcap|json",
+        help="with --out-dir; repeat it (default: jsonl, or with --choose json)",
     )
     parser.add_argument(
         "--choose",
