@@ -23,7 +23,7 @@ retention: 1
 muon: true
 weight_decay: 0
 warm_up: 0.05
-slower: {sampling_offsets: 0.2}
+slower: {refinement.layers: 0.35, sampling_offsets: 0.1}
 # Layers of both models. Training a trunk on so few frames makes it forget every other scene.
 frozen: [event_stream, trunk., align_, mixture, frame_stream, encoders, sam., cem., ldfm., prior.]
 frozen_norms: true
