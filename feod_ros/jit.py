@@ -18,6 +18,7 @@ import numba
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 from numba.core.registry import CPUDispatcher
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
 from feod_ros.cache import KERNELS, NotCachedError
@@ -73,7 +74,7 @@ class _KernelCache(NullCache):
         self._key = place, _sources_digest(Path(code.co_filename)), dumps(captured), versions
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        target_context.refresh()
+        rtsys.initialize(target_context)  # All that compiled code needs. `refresh` would import the whole compiler.
         content = KERNELS.load((self._key, str(sig), target_context.codegen().magic_tuple()))
         if content is None and not _may_compile.get():
             raise NotCachedError
