@@ -49,10 +49,10 @@ def has_ros() -> bool:
     return importlib.util.find_spec("rclpy") is not None
 
 
-def fill_caches(inputs: Iterable[Input]) -> None:
+def fill_caches(inputs: Iterable[Input], model: str = "auto") -> None:
     """Or the node would be timed while it compiles."""
     messages.warm_up()
-    deque(detect(inputs, clock="sensor"), 0)
+    deque(detect(inputs, clock="sensor", model=model), 0)
 
 
 def load_rows(load: Load, options: Options) -> Iterator[Row]:

@@ -6,8 +6,8 @@ from itertools import pairwise
 from feod_ros.events.batch import Events
 from feod_ros.events.blocks import BlockPool
 
-OVERLAP_US = 60_000
-"""A new block starts with a copy of this much, so that a window of up to this length lies in one block."""
+OVERLAP_US = 25_000
+"""A new block starts with a copy of this much, so that what a tick reads lies in one block."""
 _ALWAYS = -(1 << 62)
 
 

@@ -68,7 +68,7 @@ class CameraMonitor:
         if self._motion_checked_us is not None and abs(t_us - self._motion_checked_us) < holds_us:
             return
         self._motion_checked_us, region = t_us, self.view.event_region
-        # In halves, since the newer one usually settles it and lies in one block of the buffer.
+        # In halves, since the newer one usually settles it.
         has_motion = region is not None and any(
             shows_motion(events.between(t_us - span_us, t_us), region)
             for span_us in (MOTION_WINDOW_US // 2, MOTION_WINDOW_US)

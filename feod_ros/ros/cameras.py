@@ -29,7 +29,7 @@ from feod_ros.size import Size
 
 log = logging.getLogger(__name__)
 
-MAX_BACKLOG_BYTES = 8_000_000
+MAX_BACKLOG_BYTES = 24_000_000
 """About 50 ms of decoding. Waiting packets beyond it are dropped, oldest first, which bounds the delay."""
 LOG_PERIOD_S = 5.0
 

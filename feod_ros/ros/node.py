@@ -36,6 +36,8 @@ from feod_ros.tracking import Tracker
 
 log = logging.getLogger(__name__)
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
 
 class DetectorNode(LifecycleNode):
     """Spin it on a single-threaded executor: a multi-threaded one adds tens of milliseconds and loses packets."""
@@ -122,6 +124,7 @@ class DetectorNode(LifecycleNode):
         assert self._configured is not None
         # A full collection over torch's objects would hold ticks up for a tenth of a second.
         gc.freeze()
+        _keep_freed_memory()
         active = self._while_active.enter_context(closing(ActivePipeline(self, self.settings, *self._configured)))
         self._while_active.enter_context(closing(Diagnostics(self, active)))
         self._active_pipeline = active
@@ -157,6 +160,12 @@ def _refusing_invalid_transitions(change_state: Callable, request: Any, response
         log.warning("refused a lifecycle transition: %s", error)
         response.success = False
         return response
+
+
+def _keep_freed_memory() -> None:
+    """Or glibc returns each large packet's and frame's pages to the system, and the next one faults them in again."""
+    for option, size in (_M_TRIM_THRESHOLD, 128 << 20), (_M_MMAP_THRESHOLD, 32 << 20):
+        ctypes.CDLL(None).mallopt(option, size)
 
 
 def _give_memory_back() -> None:

@@ -1,16 +1,19 @@
 import json
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from event_samples import SIZE, events_in, random_events
 from square_scene import VIEW, SquareDetector
 
-from feod_ros.benchmarks import intake, passes, recordings, yolo
+from feod_ros.benchmarks import intake, passes, recordings, scenes, whole_answer, yolo
 from feod_ros.benchmarks.event_files import WRITERS
 from feod_ros.benchmarks.measure import Options
 from feod_ros.cli import main
 from feod_ros.errors import FeodError
+from feod_ros.evaluation.results import Instant, RecordingResult
+from feod_ros.messages.wire import WireWriter
 from feod_ros.size import Size
 
 EVENTS = random_events(3000, 200_000)
@@ -89,3 +92,17 @@ def test_the_peer_gets_our_input_size_rounded_up_to_its_stride():
 def test_a_missing_peer_is_named(tmp_path):
     with pytest.raises(FeodError, match="python, does not exist"):
         yolo.exported(tmp_path / "bin/python", "openvino", VIEW)
+
+
+def test_the_age_of_the_boxes_counts_the_delay_and_the_wait_for_the_next():
+    stamps_us = range(scenes.START_US, scenes.START_US + 2_000_000, 40_000)
+    answers = [(t_us + 10_000, WireWriter(t_us, "").finish()) for t_us in stamps_us]
+    ages_ms = whole_answer.ages_ms(answers, scenes.START_US + whole_answer.SKIP_US + 1_000_000)
+    assert (ages_ms.min(), round(ages_ms.mean()), round(ages_ms.max())) == (10, 30, 50)
+
+
+def test_a_labelled_instant_is_scored_on_the_newest_boxes_that_had_come_by_then():
+    instants = [Instant(SimpleNamespace(t_us=t_us), None) for t_us in (0, 10, 20, 30)]
+    no_delay = RecordingResult("", VIEW, 0, (), (), instants)
+    found = [each.found for each in whole_answer.standing(no_delay, [5, 11, 20], ["a", "b", "c"]).instants]
+    assert (len(found[0]), *found[1:]) == (0, "a", "c", "c")
