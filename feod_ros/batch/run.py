@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from feod_ros.inputs import Input
+from feod_ros.memory import keep_freed_memory
 from feod_ros.outputs.writers import Write
 from feod_ros.pipeline.health_report import log_lost_packets
 from feod_ros.pipeline.locating import with_tracks_3d
@@ -47,6 +48,7 @@ class Run:
             for writer in writers:
                 writer(output)
 
+        keep_freed_memory()
         settings = settings_for(recording, self.settings)
         outputs = replay(inputs, settings, open_detector, delay_us=checked_delay_us(self.delay_ms), watch=write)
         for output in with_tracks_3d(outputs, settings, recording, self.odom_topic):

@@ -1,6 +1,5 @@
 """The lifecycle node."""
 
-import ctypes
 import gc
 import logging
 from collections.abc import Callable, Sequence
@@ -21,6 +20,7 @@ from feod_ros.errors import FeodError
 from feod_ros.events.remap import Remap
 from feod_ros.ground.names import NODE_NAME
 from feod_ros.logs import logging_to
+from feod_ros.memory import give_memory_back, keep_freed_memory
 from feod_ros.pipeline.core import rig_of
 from feod_ros.pipeline.kernels import compile_aside, wait_for, warm_up_windows
 from feod_ros.pipeline.mask import load_mask
@@ -35,8 +35,6 @@ from feod_ros.ros.runtime import NodeLog
 from feod_ros.tracking import Tracker
 
 log = logging.getLogger(__name__)
-
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 class DetectorNode(LifecycleNode):
@@ -65,12 +63,12 @@ class DetectorNode(LifecycleNode):
 
     def on_deactivate(self, state: LifecycleState) -> TransitionCallbackReturn:
         self._deactivate()
-        _give_memory_back()
+        give_memory_back()
         return TransitionCallbackReturn.SUCCESS
 
     def on_cleanup(self, state: LifecycleState) -> TransitionCallbackReturn:
         self.release()
-        _give_memory_back()
+        give_memory_back()
         return TransitionCallbackReturn.SUCCESS
 
     def on_shutdown(self, state: LifecycleState) -> TransitionCallbackReturn:
@@ -124,7 +122,7 @@ class DetectorNode(LifecycleNode):
         assert self._configured is not None
         # A full collection over torch's objects would hold ticks up for a tenth of a second.
         gc.freeze()
-        _keep_freed_memory()
+        keep_freed_memory()
         active = self._while_active.enter_context(closing(ActivePipeline(self, self.settings, *self._configured)))
         self._while_active.enter_context(closing(Diagnostics(self, active)))
         self._active_pipeline = active
@@ -160,18 +158,6 @@ def _refusing_invalid_transitions(change_state: Callable, request: Any, response
         log.warning("refused a lifecycle transition: %s", error)
         response.success = False
         return response
-
-
-def _keep_freed_memory() -> None:
-    """Or glibc returns each large packet's and frame's pages to the system, and the next one faults them in again."""
-    for option, size in (_M_TRIM_THRESHOLD, 128 << 20), (_M_MMAP_THRESHOLD, 32 << 20):
-        ctypes.CDLL(None).mallopt(option, size)
-
-
-def _give_memory_back() -> None:
-    gc.unfreeze()
-    gc.collect()
-    ctypes.CDLL(None).malloc_trim(0)
 
 
 def spin(node: DetectorNode) -> None:
