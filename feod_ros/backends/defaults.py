@@ -27,7 +27,7 @@ CMTFORMER_CORES = 2
 PIXELS_PER_CORE = 83_000
 """Of input. At this, a pass of CMTFormer is meant to take 100 to 150 ms."""
 GREATEST_ENLARGEMENT = 4
-"""Of the view's sides. Up to it, coarse events cost no accuracy; at 6.7, they cost 2 AP50."""
+"""Of the view's sides. Beyond it, events are so much coarser than in training that they do harm."""
 
 
 @dataclass(frozen=True)

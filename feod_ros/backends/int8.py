@@ -16,8 +16,8 @@ from feod_ros.models.layers import NormalizeFrame
 
 LEAST_LINEAR_WEIGHTS = 256 * 256
 """Smaller linear layers, the heads among them, cost little and lose most."""
-LEAST_SYMMETRIC_INPUTS = 16
-"""A GPU's INT8 kernels gain nothing on a stem."""
+LEAST_CONV_INPUTS = 16
+"""A layer with fewer is a stem, on which a GPU's INT8 kernels gain nothing."""
 GREY = 114
 """About the mean pixel of each channel, and so what a stem's padding stands for."""
 
@@ -155,7 +155,7 @@ class PixelStem(nn.Module):
 
 def quantised(network: Network, scheme: Scheme) -> Network:
     """A copy for inference, with the calibrated convolutions and large linear layers in INT8."""
-    activations = network.activations
+    activations, full = network.activations, network.config.full_int8 and scheme.unsigned
     if not activations:
         raise FeodError(NOT_CALIBRATED)
 
@@ -164,19 +164,19 @@ def quantised(network: Network, scheme: Scheme) -> Network:
             return layer
         if isinstance(layer, nn.Linear):
             large = layer.weight.numel() >= LEAST_LINEAR_WEIGHTS and "bbox_embed" not in name
-            dense = name.endswith("value_proj")  # It reads every cell of the maps.
+            dense = full and name.endswith("value_proj")  # It reads every cell of the maps.
             return Int8Linear(layer, activations[name], scheme) if large or dense else layer
         if isinstance(layer, nn.Conv2d):
             layer = FoldedConv(layer)
         if name.startswith(network.uneven_layers):
-            return EqualisedConv(layer, activations[name], scheme) if scheme.unsigned else layer
-        if not scheme.unsigned and layer.conv.in_channels < LEAST_SYMMETRIC_INPUTS:
+            return EqualisedConv(layer, activations[name], scheme) if full else layer
+        if not full and layer.conv.in_channels < LEAST_CONV_INPUTS:
             return layer
         return Int8Conv(layer, activations[name], activations.get(f"{name}:shortcut"), scheme)
 
     network = folded(network)
     for stream in list[Any](network.modules()):
-        if scheme.unsigned and isinstance(getattr(stream, "normalize", None), NormalizeFrame):
+        if full and isinstance(getattr(stream, "normalize", None), NormalizeFrame):
             stream.trunk.stem, stream.normalize = PixelStem(stream.trunk.stem, stream.normalize, scheme), Pixels()
     replace_modules(network, FoldedConv | nn.Conv2d | nn.Linear, replacement)
     return network.eval()

@@ -43,7 +43,7 @@ class Network(nn.Module):
     name: ClassVar[str]
     presets: ClassVar[Mapping[str, Any]]
     """The configurations `paper` and `shipped`."""
-    float_layers: ClassVar[tuple[str, ...]] = ()
+    float_layers: tuple[str, ...] = ()
     """The starts of the names of layers that stay out of INT8."""
     uneven_layers: ClassVar[tuple[str, ...]] = ()
     """Likewise, of convolutions whose input channels must be equalised to share one INT8 step."""

@@ -40,6 +40,8 @@ class NetworkConfig:
     """Boxes of one class that overlap more than this are suppressed on the host; None for set predictors."""
     lookalikes: tuple[tuple[str, ...], ...] = ()
     """Each group's classes suppress each other too, so that a van is not a car and a truck at once."""
+    full_int8: bool = False
+    """Whether INT8 on a CPU also takes the stems and the layers that need equalising, as the weights learnt it."""
 
     def __post_init__(self) -> None:
         for pixels in (self.input_pixels, self.max_input_pixels or 1, math.prod(self.fixed_input_size or ())):

@@ -72,13 +72,13 @@ class TrainingModule(LightningModule):
         trunk = self.network.detr_parts().get("trunk", getattr(self.teacher, "trunk", None))
         if trunk is not None and self.device.type == "cuda":
             fuse_for_training(trunk)
+        if self.recipe.frozen_frame_part:
+            FrozenFramePart(self.network).stand_in(self.network, self.average)
         if self.device.type == "cpu":
             _subsample_depthwise(self.network)
         for layer in self.network.modules():
             if self.recipe.frozen_norms and isinstance(layer, nn.BatchNorm2d):
                 layer.eval()
-        if self.recipe.frozen_frame_part:
-            FrozenFramePart(self.network).stand_in(self.network, self.average)
 
     def train_dataloader(self) -> DataLoader:
         # The step is in the seed, or a resumed run would see its first samples again.

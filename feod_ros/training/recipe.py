@@ -198,6 +198,8 @@ def _check(recipe: Recipe) -> None:
             raise FeodError(f"{key} is not for the {recipe.preset} preset of {recipe.model}")
     if recipe.other_sizes and (recipe.pool or recipe.data != "footage"):
         raise FeodError("other_sizes is only for footage with no pool: heights rescales any batch")
+    if recipe.frozen_frame_part and not recipe.start_from:
+        raise FeodError("frozen_frame_part needs start_from, or the frame part would stay untrained")
     if recipe.reuse > 1 and not recipe.pool:
         raise FeodError("reuse needs a pool")
     if recipe.pool and recipe.pool < recipe.batch:

@@ -1,4 +1,5 @@
 import copy
+import dataclasses
 import importlib.util
 import os
 import subprocess
@@ -201,6 +202,7 @@ assert "torch" not in sys.modules
 @torch.no_grad()
 def test_equalising_mobilenets_channels_cuts_int8s_error_on_a_dark_frame(monkeypatch):
     network = load_network("hyper_feod")
+    network.config = dataclasses.replace(network.config, full_int8=True)
     frame = torch.from_numpy(degrade_rgb(probe_frame(Size(320, 192)), "dark", 0))[None]
 
     def error():

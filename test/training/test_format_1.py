@@ -1,6 +1,7 @@
 import json
 import shutil
 import subprocess
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import torch
 from dataset_replicas import write_pku
 from fixed_pass import best_rows
 
+from feod_ros.backends import int8
 from feod_ros.backends.defaults import sized_for_machine
 from feod_ros.backends.lazy_network import LazyNetwork
 from feod_ros.cli import main
@@ -19,6 +21,8 @@ from feod_ros.training.recipe import Recipe
 from feod_ros.training.resume import SafeCheckpointIO
 
 RELEASED = Path(__file__).parent / "format_1"
+INT8_LAYERS = {"hyper_feod": 49, "cmtformer": 204}
+"""How many that release rounded."""
 
 
 @pytest.mark.parametrize("model", ["hyper_feod", "cmtformer"])
@@ -33,6 +37,9 @@ def test_released_weights_give_the_results_that_they_gave_then(model, tmp_path):
     expected = torch.tensor(json.loads((RELEASED / "expected.json").read_text())[model])
     torch.testing.assert_close(best_rows(network), expected, atol=1e-3, rtol=0)
     assert network.config.suppression_groups() == list(range(6))
+    rounded = Counter(type(layer).__name__ for layer in int8.quantised(network, int8.CPU).modules())
+    assert rounded["Int8Conv"] + rounded["Int8Linear"] == INT8_LAYERS[model]
+    assert not rounded["PixelStem"] and not rounded["EqualisedConv"]
     on_a_gpu = sized_for_machine(LazyNetwork.of(network), Size(1280, 720), float("inf"))
     assert on_a_gpu.config.input_size(Size(1280, 720)) == (640, 352)
 

@@ -71,6 +71,7 @@ PRESETS = {
         dropout=0.0,
         max_input_pixels=1120 * 640,
         candidates=150,
+        full_int8=True,
         nms_iou=0.65,
         lookalikes=(VEHICLES, TWO_WHEELERS),
     ),

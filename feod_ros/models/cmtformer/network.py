@@ -29,8 +29,7 @@ class CMTFormer(Network):
 
     name = "cmtformer"
     presets = PRESETS
-    # The first two read only the learnt queries, so a compiler works them out once. OpenVINO cannot do that in INT8.
-    float_layers = ("decoder.layers.0.self_attn.", "decoder.layers.0.encoder_attn.q_proj", "frame_stream.input_proj")
+    float_layers: tuple[str, ...] = ("frame_stream.input_proj",)
     cuda_streams = 20
     distils = "tokens"
     teachers = MappingProxyType({"paper": ("pretrained_trunks", "deformable_detr"), "shipped": ("distillation",)})
@@ -62,6 +61,9 @@ class CMTFormer(Network):
         if on_detr:
             self.neck = Neck()
             self.refinement = Refinement(config)
+        if config.detr_per_frame or self.prior is None:
+            # They read only the learnt queries, so a compiler works them out once. OpenVINO cannot do that in INT8.
+            self.float_layers += ("decoder.layers.0.self_attn.", "decoder.layers.0.encoder_attn.q_proj")
         for part in self.detr_parts().values():
             part.requires_grad_(False)
 

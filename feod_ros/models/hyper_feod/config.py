@@ -74,6 +74,7 @@ PRESETS = {
         event_shortcuts=True,
         shortcut_dropout=0.15,
         candidates=1500,
+        full_int8=True,
         lookalikes=(VEHICLES, TWO_WHEELERS),
     ),
 }

@@ -1,7 +1,7 @@
 # The last stage of the shipped weights: photographs and events, at each size that they run at. It suits a CPU.
 model: cmtformer
 start_from: cmtformer
-network: {detr_per_frame: true, history_length: 0, candidates: 150}
+network: {detr_per_frame: true, history_length: 0, candidates: 150, full_int8: true}
 data: footage
 validate_on: [jaad_0049, jaad_0065, jaad_0209]
 validation_share: 0.035

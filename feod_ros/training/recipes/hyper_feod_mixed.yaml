@@ -5,6 +5,7 @@ network:
   keep_ratios: [[0.01, 0.02], [0.02, 0.04], [0.04, 0.06], [0.01, 0.02], [0.02, 0.04], [0.04, 0.06], [0.01, 0.03], [0.03, 0.06]]
   context_stride: 2
   shared_expert: false
+  full_int8: true
 data: footage
 validate_on: [jaad_0049, jaad_0065, jaad_0209]
 validation_share: 0.035
