@@ -109,7 +109,7 @@ def _breaks(before: FrameTracks, after: FrameTracks) -> int:
 
 def _is_inside(boxes: NDArray, size: Size) -> NDArray:
     margin = np.multiply(size, EDGE_SHARE)
-    return ((boxes[:, :2] > margin) & (boxes[:, 2:] < size - margin)).all(axis=1)
+    return np.minimum(boxes[:, :2] - margin, size - margin - boxes[:, 2:]).min(axis=1) > 0
 
 
 def _best(candidates: list[Candidate]) -> Candidate:

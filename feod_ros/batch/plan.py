@@ -9,7 +9,6 @@ from functools import cache, lru_cache
 
 import numpy as np
 
-from feod_ros import __version__
 from feod_ros.backends.defaults import Opener, sized_for_machine
 from feod_ros.backends.lazy_network import code_digest
 from feod_ros.batch.run import Run
@@ -65,7 +64,7 @@ def make_plan(run: Run, default_backend: str = "auto") -> Plan:
     options = asdict(replace(run, settings=settings, delay_ms=float(run.delay_ms)))
     options["settings"] |= dict.fromkeys((*PATHS, "threads"))
     with np.printoptions(precision=17, threshold=sys.maxsize):
-        key = digest(__version__, options, sized, np.isinf(power), rig, mask and sha256(mask))
+        key = digest(_code(), options, sized, np.isinf(power), rig, mask and sha256(mask))
     return Plan(replace(run, settings=settings), power, fingerprint, class_names, key, _code())
 
 

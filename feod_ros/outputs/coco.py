@@ -55,7 +55,7 @@ class DataSet:
             boxes, scores = left_top_width_height(found.boxes), rounded(found.scores, 4)
             for box, score, label in zip(boxes, scores, found.labels.tolist(), strict=True):
                 ids = {"id": len(annotations) + 1, "image_id": image_id, "category_id": label + 1}
-                shape = {"bbox": box, "area": round(box[2] * box[3], 2), "segmentation": []}  # CVAT needs all three.
+                shape = {"bbox": box, "area": round(box[2] * box[3], 2), "segmentation": []}  # Importers expect all.
                 annotations.append({**ids, **shape, "iscrowd": 0, "score": score})
         categories = [{"id": label + 1, "name": name} for label, name in enumerate(self.class_names)]
         info = {"description": "Model-labelled by feod_ros"}
