@@ -31,8 +31,10 @@ def njit(*, cache: bool = False, **options: Any) -> Callable[[Callable], Any]:
     def decorate(function: Callable) -> Any:
         if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
             return function
-        kernel = numba.njit(no_cfunc_wrapper=True, **options)(function)
-        kernel.callee = numba.njit(no_cfunc_wrapper=True, no_cpython_wrapper=True, **options)(function)
+        both: dict[str, Any] = {"no_cfunc_wrapper": True, **options}
+        inner: dict[str, Any] = {"no_cpython_wrapper": True, **both}
+        kernel: Any = numba.njit(**both)(function)
+        kernel.callee = numba.njit(**inner)(function)
         kernel.__class__ = _Kernel
         if cache:
             kernel._cache = _KernelCache(function)
@@ -56,7 +58,7 @@ def runs_from_cache(warm_up: Callable[[], object]) -> bool:
 class _Kernel(CPUDispatcher):
     """Other kernels call a twin that Python cannot: unpacking Python's objects is a third of the code to compile."""
 
-    callee: CPUDispatcher
+    callee: Any
 
     @property
     def _numba_type_(self) -> Any:

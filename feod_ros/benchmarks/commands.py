@@ -38,7 +38,7 @@ def rows(options: Options) -> Iterator[Row]:
         cv2.imwrite(str(mask), np.tri(*HD[::-1], 600, np.uint8) * 255)
         source = f"{SCENE_S} s of {HD}, 3 M events/s, 30 Hz frames"
         for title, model in MODELS.items():
-            detect = (*FEOD, "detect", "--model", model, "--out", "a.jsonl")
+            detect: tuple = (*FEOD, "detect", "--model", model, "--out", "a.jsonl")
             seconds_for(*detect, short)  # Fills the caches.
             yield _row(f"`feod detect` with {title} (0.05 s, so its start)", seconds_for(*detect, short))
             yield _row(f"`feod detect` with {title} ({source})", seconds_for(*detect, bag), f"< {SCENE_S} s")

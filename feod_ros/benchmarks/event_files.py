@@ -89,8 +89,9 @@ def hdf5(events: Events, size: Size, folder: Path) -> Path:
     import h5py
 
     with h5py.File(folder / "a.hdf5", "w") as file:
-        columns: list[np.ndarray] = [events.x, events.y, events.p.astype(np.int16), events.t]
-        file.create_dataset("CD/events", data=np.rec.fromarrays(columns, names="x,y,p,t", aligned=True), chunks=True)
+        columns: list[np.ndarray] = [events.x, events.y, events.p, events.t]
+        row = np.dtype([("x", "<u2"), ("y", "<u2"), ("p", "<i2"), ("t", "<i8")], align=True)
+        file.create_dataset("CD/events", data=np.rec.fromarrays(columns, row), chunks=True)
         file.attrs["geometry"] = str(size)
     return folder / "a.hdf5"
 

@@ -73,7 +73,8 @@ def hd_pan(seconds: float) -> Iterator[Input]:
 @cache
 def _sample() -> tuple[Events, Size, list[Frame]]:
     inputs = list(synchronised(open_recording(sample_recording())))
-    chunks, frames = ([item for item in inputs if isinstance(item, kind)] for kind in (EventChunk, Frame))
+    chunks = [item for item in inputs if isinstance(item, EventChunk)]
+    frames = [item for item in inputs if isinstance(item, Frame)]
     events, shift_us = Events.concatenate([chunk.events for chunk in chunks]), START_US - frames[0].t_us
     frames = [Frame.from_rgb(frame.t_us + shift_us, frame.rgb) for frame in frames]
     return replace(events, t=events.t + shift_us), chunks[0].size, frames

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from feod_ros.benchmarks import live, yolo, yolo_node
 from feod_ros.benchmarks.commands import MODELS
-from feod_ros.benchmarks.measure import NO_PEERS, Options, Row
+from feod_ros.benchmarks.measure import NO_PEERS, Options, Row, Timing, time_row
 from feod_ros.benchmarks.scenes import PACKET_US, START_US
 from feod_ros.detections import Detections
 from feod_ros.errors import FeodError
@@ -82,8 +82,8 @@ def rows(options: Options) -> Iterator[Row]:
         ("1 ms packets, rate:=500", FAST_PACKET_US, ("rate:=500",)),
     ):
         our_ms = ages_ms(_run(live.NODE_COMMAND, clips[:1], packet_us, *parameters)[0], end_us)
-        ours, theirs, p99s = our_ms.mean(), peer_ms.mean(), (np.percentile(side, 99) for side in (our_ms, peer_ms))
-        yield Row(f"whole answer: mean age of the boxes, {name}", ours, theirs, PEER, "ms", theirs / ours, 10, *p99s)
+        ours, theirs = (Timing(float(side.mean()), float(np.percentile(side, 99))) for side in (our_ms, peer_ms))
+        yield time_row(f"whole answer: mean age of the boxes, {name}", ours, theirs, PEER, 10)
 
 
 def _accuracy_rows(name: str, model: str, clips: Sequence[Clip], peer: Sequence[Answers]) -> Iterator[Row]:
