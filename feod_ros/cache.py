@@ -56,6 +56,12 @@ class Cache:
         with contextlib.suppress(OSError):  # Another process may be deleting too.
             self._evict(path.parent)
 
+    def is_writable(self) -> bool:
+        folder = cache_folder() / self.subfolder
+        with contextlib.suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+        return os.access(folder, os.W_OK)
+
     @contextlib.contextmanager
     def building(self, key: object) -> Iterator[None]:
         """Lets one process in at a time, so that the others of a batch find its result instead of building too."""

@@ -1,7 +1,7 @@
 """Opening a back end by name, and choosing one for `auto`."""
 
+import logging
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 
 from feod_ros.backends.availability import backend_problem, check_backend
@@ -14,6 +14,10 @@ from feod_ros.cache import NotCachedError
 from feod_ros.errors import FeodError
 from feod_ros.size import Size
 
+log = logging.getLogger(__name__)
+
+COMPILING = "until OpenVINO has compiled it"
+"""In the description of a detector that only stands in."""
 FASTEST_FIRST = ("tensorrt", "cuda", "openvino_int8", "openvino", "torch")
 
 
@@ -41,13 +45,41 @@ def open_backend(
     if min(view) < 1 or (threads or 0) < 0:
         raise FeodError(f"cannot run a network on a view of {view} with {threads} threads")
     check_backend(backend)
+    choices = candidates(lazy_network) if backend == "auto" else [(backend, "")]
+    return _first_to_open(lazy_network, view, choices, threads or default_threads(), live)
+
+
+def _first_to_open(
+    network: LazyNetwork, view: Size, choices: list[tuple[str, str]], threads: int, live: bool
+) -> Detector:
     failures: list[str] = []
-    for name, reason in candidates(lazy_network) if backend == "auto" else [(backend, "")]:
+    for place, (name, reason) in enumerate(choices):
         try:
-            return _open(lazy_network, view, name, threads or default_threads(), "; ".join(failures) or reason, live)
+            return _open(network, view, name, threads, "; ".join(failures) or reason, live)
+        except NotCachedError:
+            return _stand_in(network, view, choices[place:], threads)
         except Exception as error:  # Each runtime and driver has errors of its own.
             failures.append(f"the back end {name} failed: {' '.join(str(error).split())[:300] or repr(error)}")
     raise FeodError("; ".join(failures))
+
+
+def _stand_in(network: LazyNetwork, view: Size, choices: list[tuple[str, str]], threads: int) -> Detector:
+    """It gives way to the first of `choices` that opens. If none does, its passes fail."""
+    from feod_ros.backends.stand_in import StandInEngine
+
+    def open_successor() -> Callable[[], Engine]:
+        try:
+            successor = _first_to_open(network, view, choices, threads, live=False)
+        except FeodError as error:
+            engine.failure = error
+            raise
+        log.info("switching to %s", successor.description)
+        return lambda: successor._engine
+
+    engine = StandInEngine(network, view, threads)
+    detector = Detector(network.config, view, engine, COMPILING)
+    detector.switch_when_ready(in_background(open_successor))
+    return detector
 
 
 def _int8_problem(lazy_network: LazyNetwork) -> str:
@@ -61,7 +93,10 @@ def _open(lazy_network: LazyNetwork, view: Size, backend: str, threads: int, not
     if quantise and not lazy_network.calibrated:
         raise FeodError(NOT_CALIBRATED)
     if runtime == "openvino":
-        return _open_openvino(lazy_network, view, threads, quantise, note, live)
+        from feod_ros.backends.openvino import OpenVinoEngine
+
+        engine = OpenVinoEngine(lazy_network, view, threads, quantise=quantise, may_compile=not live)
+        return Detector(config, view, engine, note)
     if runtime == "torch":
         import torch
 
@@ -80,24 +115,4 @@ def _open(lazy_network: LazyNetwork, view: Size, backend: str, threads: int, not
         return Detector(config, view, prepare(lazy_network, view, precision)(), note)
     detector = Detector(config, view, open_cuda(lazy_network.load(), view), "a TensorRT engine is being prepared")
     detector.switch_when_ready(in_background(partial(prepare, lazy_network, view, precision)))
-    return detector
-
-
-def _open_openvino(network: LazyNetwork, view: Size, threads: int, quantise: bool, note: str, live: bool) -> Detector:
-    from feod_ros.backends.openvino import OpenVinoEngine
-
-    open_engine = partial(OpenVinoEngine, network, view, threads, quantise=quantise)
-    with suppress(NotCachedError):
-        return Detector(network.config, view, open_engine(may_compile=not live), note)
-
-    def compile_engine() -> Callable[[], Engine]:
-        engine = open_engine()
-        return lambda: engine
-
-    from feod_ros.backends.stand_in import StandInEngine
-
-    detector = Detector(
-        network.config, view, StandInEngine(network, view, threads), "OpenVINO's form is being compiled"
-    )
-    detector.switch_when_ready(in_background(compile_engine))
     return detector

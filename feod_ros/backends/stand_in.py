@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from feod_ros.backends.eager import EagerEngine
 from feod_ros.backends.engine import Engine
 from feod_ros.backends.lazy_network import LazyNetwork
+from feod_ros.errors import FeodError
 from feod_ros.events.batch import Events
 from feod_ros.size import Size
 
@@ -25,8 +26,12 @@ class StandInEngine(Engine):
         self.description = f"{self._small.description}, shrunk to {self._size}"
         self.frame = np.zeros((height, width, 3), np.uint8)
         self.history, self.memory = self._small.history, None
+        self.failure: Exception | None = None
+        """Why nothing will take its place. It is too coarse to go on for good."""
 
     def run(self, events: Events, t_us: int, frame_age_s: float, *, new_frame: bool) -> NDArray[np.float32]:
+        if self.failure:
+            raise FeodError(str(self.failure))
         if new_frame:
             cv2.resize(self.frame, self._size, self._small.frame, interpolation=cv2.INTER_AREA)
         rows = self._small.run(events, t_us, frame_age_s, new_frame=new_frame)

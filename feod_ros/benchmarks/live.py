@@ -77,6 +77,8 @@ def load_rows(load: Load, options: Options) -> Iterator[Row]:
     yield lone("ticks", ours.ticks_per_second, "Hz", ">= 190 Hz")
     yield lone("network passes", float(np.median([float(each["network passes per second"]) for each in reports])), "Hz")
     yield lone("packets dropped or lost", sum(int(reports[-1][name]) for name in LOSSES), "packets", "none")
+    if shed := int(reports[-1]["events shed under load"]):
+        yield lone("events thinned away, by the last report", shed / 1e6, "M events")
     yield lone("resident memory", resident_gb, "GB", "<= 1.5 GB")
     if load is LOADS[0]:
         yield lone("silence after a break in time", ours.silent_ms, "ms", "<= 1000 ms")

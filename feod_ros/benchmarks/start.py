@@ -3,22 +3,26 @@
 import os
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import cast
 
 from huggingface_hub.constants import HF_HUB_CACHE
 
+from feod_ros.backends.choice import COMPILING
 from feod_ros.benchmarks import live, scenes
 from feod_ros.benchmarks.commands import FEOD, MODELS, seconds_for
 from feod_ros.benchmarks.measure import Options, Row
 from feod_ros.recordings.simulate import save_as_bag
+from feod_ros.settings import Settings
 
 RECORDING_S = 0.5
 PLAYED_S = 8
 """Long enough that no break in time falls into a start."""
-EXTERNAL_COMMAND = (sys.executable, "-m", "feod_ros.ros.tools.frame_node")
 AS_EXTERNAL = ("--ros-args", "-r", "__node:=external", "-r", "~/detections:=detections_in")
+EXTERNAL_COMMAND = (sys.executable, "-m", "feod_ros.ros.tools.frame_node", *AS_EXTERNAL)
 
 
 def rows(options: Options) -> Iterator[Row]:
@@ -33,20 +37,37 @@ def rows(options: Options) -> Iterator[Row]:
         yield Row("start: the node", None, None, "", "s", None, None, note="needs ROS 2")
         return
     from feod_ros.ros.tools.benchmarking import detecting
+    from feod_ros.ros.tools.probe import Probe
+
+    inputs = list(scenes.street(PLAYED_S))
+
+    def first_boxes_s(probe: Probe, started: float) -> float:
+        probe.play_until(lambda: inputs, lambda: probe.first_boxes_at is not None, "found nothing")
+        return cast(float, probe.first_boxes_at) - started
+
+    def is_ready() -> bool:
+        return any(map(_is_at_full_speed, probe.diagnostics[-1:]))
 
     with _empty_cache() as variables:
-        node = "env", *map("=".join, variables.items()), *live.NODE_COMMAND
-        with detecting(node, scenes.street(PLAYED_S)) as (_, cold_s):
-            pass
-    yield _row("empty cache, the node with the default model, to its first boxes", cold_s, "<= 12 s")
+        command = "env", *map("=".join, variables.items()), *live.NODE_COMMAND
+        with detecting(command, inputs) as (probe, started):
+            boxes_s = first_boxes_s(probe, started)
+            probe.play_until(lambda: inputs, is_ready, "did not reach its full speed")
+            ready_s = time.perf_counter() - started
+    yield _row("empty cache, the node with the default model, to its first boxes", boxes_s, "<= 12 s")
+    yield _row("empty cache, the same to its full speed, with ids", ready_s, None)
     live.fill_caches(scenes.street(0.05))
-    for title, parameter, beside, target in (
-        ("the default model", "model:=auto", (), "<= 5 s"),
-        ("an external detector", "model:=external", (*EXTERNAL_COMMAND, *AS_EXTERNAL), "<= 3 s"),
-    ):
-        with detecting(live.NODE_COMMAND, scenes.street(PLAYED_S), parameter, beside=beside) as (_, warm_s):
-            pass
-        yield _row(f"warm cache, the node with {title}, to its first boxes", warm_s, target)
+    with detecting(live.NODE_COMMAND, inputs) as running:
+        boxes_s = first_boxes_s(*running)
+    yield _row("warm cache, the node with the default model, to its first boxes", boxes_s, "<= 5 s")
+    with detecting(live.NODE_COMMAND, inputs, "model:=external", beside=EXTERNAL_COMMAND) as (_, started):
+        tick_s = time.perf_counter() - started
+    yield _row("warm cache, the node with an external detector that finds nothing, to its first tick", tick_s, "<= 3 s")
+
+
+def _is_at_full_speed(report: dict[str, str]) -> bool:
+    has_ticks = float(report["ticks per second"]) > Settings().rate / 2
+    return has_ticks and COMPILING not in (report["back end"] or COMPILING)
 
 
 @contextmanager

@@ -8,6 +8,7 @@ do about delay. Neither is charged for exposure or readout: a camera's message i
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -34,7 +35,7 @@ from feod_ros.recordings.packets import interleave
 from feod_ros.recordings.video import Simulation
 from feod_ros.settings import Settings
 
-PEER, STAND_IN = "YOLO11n, OpenVINO INT8", "the same boxes at YOLO11n's times, with ByteTrack"
+PEER, STAND_IN = "YOLO11n, OpenVINO INT8", "the same boxes at YOLO11n's times, with ByteTrack if that helps"
 SKIP_US = 700_000
 """Unscored at each video's start, where both sides have nothing to go on yet."""
 FAST_PACKET_US = 1_000
@@ -73,8 +74,7 @@ def rows(options: Options) -> Iterator[Row]:
     clips = [Clip(path, max(1.5 * options.seconds, 2 * SKIP_US / 1e6)) for path in options.videos]
     peer = _run((sys.executable, "-m", yolo_node.__name__, str(options.peer_python)), clips, None)
     for title, model in MODELS.items():
-        live.fill_caches(clips[0].sent(PACKET_US)[:20], model)
-        yield from _accuracy_rows(f"whole answer, {title}", model, clips, peer)
+        yield from _accuracy_rows(f"whole answer, {title}, simulated events", model, clips, peer)
     end_us = clips[0].labels()[-1].t_us
     peer_ms = ages_ms(peer[0], end_us)
     for name, packet_us, parameters in (
@@ -89,10 +89,13 @@ def rows(options: Options) -> Iterator[Row]:
 def _accuracy_rows(name: str, model: str, clips: Sequence[Clip], peer: Sequence[Answers]) -> Iterator[Row]:
     settings = Settings(model=model)
     opened = load_model(settings)
+    for clip in {clip.size: clip for clip in clips}.values():
+        live.fill_caches(clip.sent(PACKET_US)[:20], model)
     no_delay = [run_streaming(clip, *opened, settings, [NO_DELAY])[NO_DELAY] for clip in clips]
     answers = _run(live.NODE_COMMAND, clips, PACKET_US, f"model:={model}", f"threshold:={MIN_SCORE}")
     best, ours = _map(no_delay), _map(list(map(_as_published, no_delay, answers)))
-    theirs = _map(list(map(_with_bytetrack, no_delay, peer)))
+    # ByteTrack holds new objects back, which is no fault of the delay, so the peer may also do without it.
+    theirs = max(_map(list(map(partial(_at_peers_times, tracked=each), no_delay, peer))) for each in (False, True))
     yield Row(f"{name}: mAP with no delay", best, None, "", "%", None, None)
     yield Row(f"{name}: streaming mAP", ours, theirs, STAND_IN, "%", None, None)
     ratio = (best - theirs) / (best - ours) if best > ours else None
@@ -133,11 +136,11 @@ def _as_published(no_delay: RecordingResult, answers: Answers) -> RecordingResul
     return standing(no_delay, [at_us for at_us, _ in answers], found)
 
 
-def _with_bytetrack(no_delay: RecordingResult, answers: Answers) -> RecordingResult:
+def _at_peers_times(no_delay: RecordingResult, answers: Answers, tracked: bool) -> RecordingResult:
     by_stamp = {each.labels.t_us: each.found for each in no_delay.instants}
     said = [(t_us := stamp_us_of(raw), by_stamp[t_us], np.empty(0)) for _, raw in answers]
-    tracked = [found for _, found, _ in bytetrack.bytetrack(said, MIN_SCORE)]
-    return standing(no_delay, [at_us for at_us, _ in answers], tracked)
+    found = [boxes for _, boxes, _ in (bytetrack.bytetrack(said, MIN_SCORE) if tracked else said)]
+    return standing(no_delay, [at_us for at_us, _ in answers], found)
 
 
 def _map(results: Sequence[RecordingResult]) -> float:

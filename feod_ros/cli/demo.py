@@ -1,6 +1,8 @@
 """`feod demo`: start the real node, play a recording into it over DDS, and record its debug image."""
 
 import argparse
+import logging
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +11,11 @@ from feod_ros.cli.options import NETWORK, add_settings, add_speed, given_setting
 from feod_ros.cli.recording import with_progress
 from feod_ros.files import refuse_overwriting
 from feod_ros.pipeline.network import load_model
+from feod_ros.pipeline.offline import replay
 from feod_ros.recordings import open_recording
 from feod_ros.sample import sample_recording
+
+log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,6 +35,9 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.prepare:
         load_model(settings)
         return
+    log.info("getting the network ready, which a first start compiles")
+    # On a first start this waits for the compilers, so that the video does not show the node without them.
+    next(replay(recording, replace(settings, clock="sensor")), None)
     measured = run_demo(recording, arguments.out, arguments.speed, given_settings(arguments), with_progress)
     print(f"video:   {arguments.out}")
     print(f"rate:    {measured.ticks_per_second:.0f} Hz")

@@ -30,7 +30,8 @@ def compile_aside(*warm_ups: WarmUp, niceness: int = 0) -> Future[None]:
 
     def compile_and_load() -> None:
         with suppress(FeodError, OSError):
-            run_in_child(f"{__name__}:_run", warm_ups, niceness)
+            if KERNELS.is_writable():
+                run_in_child(f"{__name__}:_run", warm_ups, niceness)
         for warm_up in warm_ups:
             warm_up()
 

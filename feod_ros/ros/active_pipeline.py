@@ -11,6 +11,7 @@ from message_filters import SimpleFilter
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 
+from feod_ros.backends.choice import COMPILING
 from feod_ros.errors import FeodError
 from feod_ros.inputs import EventChunk, Input
 from feod_ros.pipeline.core import Pipeline
@@ -86,6 +87,8 @@ class ActivePipeline:
         """Those that the core cannot know of: a name, the text, and whether it is an error."""
         if self.settings.tracking != self._wanted.tracking:
             yield "first start", "the tracker is being compiled, once: until then boxes come slowly, with no ids", False
+        if (detector := self.stage.detector) and COMPILING in detector.description:
+            yield "stand-in", "the network is being compiled, once: until then it is slower and less accurate", False
         if tick := self.newest_tick:
             self._locator.check(tick.t_us, tick.intrinsics, tick.frame_id)
             yield from ((name, text, False) for name, text in self._locator.problems.items())

@@ -15,6 +15,7 @@ import torch
 
 from feod_ros import cache
 from feod_ros.backends import find_network, int8, load_network, open_detector, stand_in
+from feod_ros.backends.choice import COMPILING
 from feod_ros.backends.eager import EagerEngine
 from feod_ros.backends.lazy_network import LazyNetwork
 from feod_ros.backends.parts import folded
@@ -143,11 +144,26 @@ def test_a_live_caller_detects_while_the_network_compiles_and_then_switches(live
     detector = open_detector(network, VIEW, "openvino", 1, live=True)
     detector.min_score = 0
     before = detector.detect(events, 50_000)
-    assert "PyTorch" in detector.description and "being compiled" in detector.description
+    assert "PyTorch" in detector.description and COMPILING in detector.description
     detector.finish_switch()
     np.testing.assert_allclose(detector.detect(events, 50_000).scores[:5], before.scores[:5], atol=1e-3)
     warm = open_detector(network, VIEW, "openvino", 1, live=True)
     assert detector.description == warm.description == "OpenVINO, float32, 1 CPU thread"
+
+
+@needs_openvino
+def test_when_the_compiler_dies_auto_goes_on_and_a_named_back_end_fails(lively, private_cache, monkeypatch):
+    def die(*arguments):
+        raise FeodError("killed")
+
+    monkeypatch.setattr("feod_ros.backends.openvino.run_in_child", die)
+    auto, named = (
+        open_detector(lively("hyper_feod", "paper"), VIEW, name, 1, live=True) for name in ("auto", "openvino")
+    )
+    auto.finish_switch(), named.finish_switch()
+    assert auto.description == "PyTorch eager, float32, cpu"
+    with pytest.raises(FeodError, match="openvino failed: killed"):
+        named.detect(Events.empty(), 0)
 
 
 def test_the_stand_in_runs_a_large_input_as_the_network_would_a_small_one(lively, monkeypatch):

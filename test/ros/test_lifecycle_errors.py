@@ -12,7 +12,7 @@ from visualization_msgs.msg import MarkerArray
 
 from feod_ros.backends import availability
 from feod_ros.errors import FeodError
-from feod_ros.ros import markers
+from feod_ros.outputs import markers
 from feod_ros.ros import node as node_module
 from feod_ros.ros.tools.probe import spinning
 

@@ -21,7 +21,7 @@ from feod_ros.size import Size
 def detecting(
     command: Sequence[str], warm_up: Iterable[Input], *parameters: str, beside: Sequence[str] = ()
 ) -> Iterator[tuple[Probe, float]]:
-    """A node that has had `warm_up` played to it until it detected, and the seconds that it took from its start.
+    """A node that has had `warm_up` played to it until it detected, and `time.perf_counter` at its start.
 
     `beside` is the command of another node to run with it.
     """
@@ -38,7 +38,7 @@ def detecting(
         probe.wait_until_detecting(lambda: inputs)
         gc.freeze()  # A full collection would stop the player and the probe for a tenth of a second.
         opened.callback(gc.unfreeze)
-        yield probe, time.perf_counter() - started
+        yield probe, started
 
 
 def event_array(events: Events, size: Size) -> tuple[bytes, Callable[[], object]]:

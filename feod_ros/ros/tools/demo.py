@@ -38,7 +38,7 @@ def run_demo(
         node = Node("feod_demo")
         probe = Probe(node, process, speed)
         with spinning(node):
-            log.info("waiting for the node; a first start compiles the network")
+            log.info("waiting for the node")
             probe.wait_until_detecting(lambda: _on_one_clock(recording))
             with recording_debug_image(node, video):
                 return probe.measure(_on_one_clock(progress(recording)))

@@ -24,12 +24,15 @@ from feod_ros.backends.child import end_with_parent
 from feod_ros.errors import FeodError
 from feod_ros.ground.names import NODE_NAME
 from feod_ros.inputs import Input
+from feod_ros.messages.detections import parse_detections
 from feod_ros.messages.events import Encoding
 from feod_ros.outputs.cdr import stamp_us_of
 from feod_ros.ros.tools.player import Player, Relayed
 
 NODE_COMMAND = (sys.executable, "-m", "feod_ros", "node")
 SETTLE_S = 0.1
+LAST_PACKETS_S = 0.01
+"""These may wait for a next packet that never comes, so they are not timed."""
 START_LIMIT_S = 600
 MAX_AGE_US = 1_000_000
 """Detections that are older, or from the future, answer an earlier play."""
@@ -78,6 +81,8 @@ class Probe:
         self.player = Player(node, speed, encoding=encoding)
         self.diagnostics: list[dict[str, str]] = []
         """The values of each report that the node has made since the last play began."""
+        self.first_boxes_at: float | None = None
+        """By `time.perf_counter`, when detections first came that were not empty."""
         self._process = process
         self._sent: list[tuple[float, int]] = []
         self._received: list[tuple[float, int]] = []
@@ -91,13 +96,18 @@ class Probe:
     def wait_until_detecting(self, inputs: Callable[[], Iterable[Input | Relayed]]) -> None:
         """Play the start of the inputs until the node answers, which a first start puts off while it compiles."""
         self._received.clear()
+        self.play_until(inputs, lambda: bool(self._received), "published no detections")
+
+    def play_until(
+        self, inputs: Callable[[], Iterable[Input | Relayed]], enough: Callable[[], bool], fault: str
+    ) -> None:
         deadline = time.monotonic() + START_LIMIT_S
-        while not self._received:
+        while not enough():
             if time.monotonic() > deadline:
-                raise FeodError(f"the node published no detections within {START_LIMIT_S} s")
+                raise FeodError(f"the node {fault} within {START_LIMIT_S} s")
             self._require_node()
             if self.player.has_listener():
-                self.player.play(_start_of(inputs(), lambda: bool(self._received)))
+                self.player.play(_start_of(inputs(), enough))
             time.sleep(SETTLE_S)
 
     def measure(self, inputs: Iterable[Input | Relayed]) -> Measurement:
@@ -117,10 +127,11 @@ class Probe:
             return Measurement(0.0, np.empty(0))
         # Playing again is a break in time, after which the node rightly says nothing until its network has looked.
         silent_ms, sent = float(during[0] - sent["at"][0]) * 1e3, sent[sent["at"] >= during[0]]
+        sent = sent[sent["at"] < sent["at"].max(initial=0) - LAST_PACKETS_S]
         answers = np.maximum(received["t_us"].searchsorted(sent["t_us"]), received["at"].searchsorted(sent["at"]))
-        answered = answers < len(during)  # The last few wait for a next packet that never comes.
-        latencies_ms = (received["at"][answers[answered]] - sent["at"][answered]) * 1e3
-        return Measurement((len(during) - 1) / (during[-1] - during[0]), latencies_ms, silent_ms)
+        # A packet that was never answered has waited until now, at least.
+        latencies_ms = (np.append(received["at"], time.perf_counter())[answers] - sent["at"]) * 1e3
+        return Measurement((len(during) - 1) / (ended - during[0]), latencies_ms, silent_ms)
 
     def answers(self, inputs: Iterable[Input | Relayed]) -> list[tuple[int, bytes]]:
         """The detections for `inputs`, serialised, each with the instant on the inputs' clock at which it came."""
@@ -148,6 +159,8 @@ class Probe:
 
     def _on_detections(self, message: bytes) -> None:
         self._received.append((now := time.perf_counter(), stamp_us_of(message)))
+        if self.first_boxes_at is None and parse_detections(message).detections:
+            self.first_boxes_at = now
         if (messages := self._messages) is not None:
             messages.append((now, message))
 
