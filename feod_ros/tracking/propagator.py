@@ -53,7 +53,6 @@ class Propagator:
         self._scene.paths[slots] = self._shifted(states, self.now_us, 1)[:, None]
         self.now_us = t_us
         self._open = slice_of(t_us)
-        self._corrected = self._open - DEPTH
         self._heard_us = t_us - DEAD_CAMERA_US
         self._credit = 0.0
         self._queue.clear()
@@ -87,7 +86,7 @@ class Propagator:
 
     def states_at(self, slots: NDArray, t_us: int) -> NDArray:
         """The tracks as they were at a past instant."""
-        index, ahead = self._locate(t_us)
+        index, ahead = self._locate(slots, t_us)
         states = self._scene.paths[slots, index % DEPTH]
         states[:, :, MEAN, VALUE] += ahead * states[:, :, MEAN, RATE]
         return self._shifted(states, t_us, 1)
@@ -97,17 +96,18 @@ class Propagator:
 
     def has_moved(self, slots: NDArray, t_us: int) -> NDArray[np.bool_]:
         """Whether each object could have left between its last detection and a past instant."""
-        return self._scene.paths[(slots, self._locate(t_us)[0] % DEPTH, *kalman.ACTIVITY)] >= activity.MOVED
+        return self._scene.paths[(slots, self._locate(slots, t_us)[0] % DEPTH, *kalman.ACTIVITY)] >= activity.MOVED
 
     def merge(self, slots: NDArray, states: NDArray, new: NDArray, t_us: int) -> None:
         """Put corrected states from `states_at` back. Where `new` is set, the state starts a path."""
-        index, ahead = self._locate(t_us)
+        self._replay_from[slots[new]] = self._open - DEPTH
+        index, ahead = self._locate(slots, t_us)
         states = self._shifted(states.copy(), t_us, -1)
         states[:, :, MEAN, VALUE] -= ahead * states[:, :, MEAN, RATE]
         self._scene.paths[slots, index % DEPTH] = states
         self._scene.paths[slots[new]] = states[new, None]
-        self._born[slots[new]] = index
-        self._replay_from[slots] = self._corrected = index
+        self._born[slots[new]] = index[new]
+        self._replay_from[slots] = index
         # New tracks go first: until replayed they are shown where they were found.
         self._queue = dict.fromkeys(slots[new].tolist()) | self._queue | dict.fromkeys(slots.tolist())
         self._credit = 0.0
@@ -131,13 +131,14 @@ class Propagator:
             states[:, :2, MEAN, RATE] += sign * self.camera_velocity(t_us)
         return states
 
-    def _locate(self, t_us: int) -> tuple[int, float]:
-        """The stored state nearest to an instant, and the seconds from that state to the instant.
+    def _locate(self, slots: NDArray, t_us: int) -> tuple[NDArray, NDArray]:
+        """Each track's stored state nearest to an instant, and (N, 1) the seconds from that state to the instant.
 
-        Never one before the last correction, which replaying from there would undo.
+        Never one before the track's last correction, which replaying from there would undo.
         """
-        index = min(max(slice_of(t_us), self._open - DEPTH + 1, self._corrected), self._open - 1)
-        return index, (t_us - index * SLICE_US - SLICE_US // 2) / 1e6
+        index = np.maximum(self._replay_from[slots], max(slice_of(t_us), self._open - DEPTH + 1))
+        index = np.minimum(index, self._open - 1)
+        return index, (t_us - index[:, None] * SLICE_US - SLICE_US // 2) / 1e6
 
     def _replay(self, steps: float) -> None:
         self._credit += steps
