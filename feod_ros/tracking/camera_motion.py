@@ -84,8 +84,11 @@ def _shift(counts: NDArray, before: NDArray, after: NDArray, tuning: Tuning) -> 
         for x in range(width):
             count = np.float32(source[x])
             target[x], source[x] = count / (np.float32(1) + np.float32(0.25) * abs(count)), 0
-    needed = tuning.camera_share * TILES_X * TILES_Y
-    if (_tile_products(after, after, 0) > MIN_TILE_ENERGY).sum() < needed:
+    # Plain loops throughout: NumPy's reductions would make numba import SciPy at every start.
+    needed, energies, textured = tuning.camera_share * TILES_X * TILES_Y, _tile_products(after, after, 0), 0
+    for energy in energies:
+        textured += energy > MIN_TILE_ENERGY
+    if textured < needed:
         return 0.0, 0.0
 
     # Rows end in a margin of zeros, so that a shift is one long dot product.
@@ -93,22 +96,27 @@ def _shift(counts: NDArray, before: NDArray, after: NDArray, tuning: Tuning) -> 
     first, count = (REACH_Y + 1) * stride, height * stride
     old, new = before.reshape(-1)[first : first + count], after.reshape(-1)
     surface = np.empty((2 * REACH_Y + 1, 2 * REACH_X + 1), np.float32)
+    best_y = best_x = 0
     for y in range(2 * REACH_Y + 1):
         for x in range(2 * REACH_X + 1):
             moved, product = new[first + (y - REACH_Y) * stride + x - REACH_X :], np.float32(0)
             for i in range(count):
                 product += old[i] * moved[i]
             surface[y, x] = product
-    y, x = divmod(int(surface.argmax()), 2 * REACH_X + 1)
+            if product > surface[best_y, best_x]:
+                best_y, best_x = y, x
+    y, x = best_y, best_x
     shift_x, shift_y = _vertex(surface[y], x) - REACH_X, _vertex(surface[:, x], y) - REACH_Y
     weight = min(math.hypot(shift_x, shift_y) / tuning.camera_cells - 1, 1.0)
     if weight <= 0:
         return 0.0, 0.0
 
     products = _tile_products(before, after, (y - REACH_Y) * stride + x - REACH_X)
-    energies = np.sqrt(_tile_products(before, before, 0) * _tile_products(after, after, 0)) + MIN_TILE_ENERGY
-    agree = (products > tuning.camera_match * energies) & (products >= _tile_products(before, after, 0))
-    return (weight * shift_x, weight * shift_y) if agree.sum() >= needed else (0.0, 0.0)
+    old_energies, unshifted, agreeing = _tile_products(before, before, 0), _tile_products(before, after, 0), 0
+    for tile in range(len(products)):
+        least = tuning.camera_match * (math.sqrt(old_energies[tile] * energies[tile]) + MIN_TILE_ENERGY)
+        agreeing += products[tile] > least and products[tile] >= unshifted[tile]
+    return (weight * shift_x, weight * shift_y) if agreeing >= needed else (0.0, 0.0)
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
