@@ -2,9 +2,9 @@
 
 import logging
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, as_completed
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -62,9 +62,14 @@ def run_batch(
     if workers is not None and (cluster is not None or type(workers) is not int or not 1 <= workers <= MAX_WORKERS):
         raise FeodError(f"workers must be from 1 to {MAX_WORKERS}, and cannot be given with a cluster")
     recordings, out_dir = find_recordings(paths), out_dir.absolute()
-    with _prepared(run, len(recordings), workers, cluster) as (plan, pool), claimed(out_dir) as scratch, closing(pool):
+    with ExitStack() as stack:
+        plan = _planned(run, cluster, stack)
+        scratch = stack.enter_context(claimed(out_dir))
         check_replaceable(out_dir / SUMMARY)
         entries = survey(recordings, out_dir, suffixes, plan)
+        left = sum(not entry.summary for entry in entries)
+        plan = plan.with_threads(run.settings.threads or (1 if workers or cluster else threads_for(left)))
+        pool = stack.enter_context(closing(_pool(plan, workers, cluster)))
         (out_dir / SUMMARY).unlink(missing_ok=True)  # Or a run that is cut short would look finished.
         outcomes = _detect(pool, plan, entries, scratch)
         results = [_result(entry, outcomes[entry.job.name], suffixes) for entry in entries]
@@ -91,19 +96,23 @@ def _checked_suffixes(formats: Iterable[str] | None, run: Run, choose: int | Non
     return [suffix for suffix in suffixes if not (choose and suffix == COCO)]
 
 
-@contextmanager
-def _prepared(run: Run, count: int, workers: int | None, address: str | None) -> Iterator[tuple[Plan, Pool]]:
-    threads, backend = run.settings.threads or (1 if workers or address else threads_for(count)), run.settings.backend
-    if address is None:
-        plan = make_plan(run)
-        gpus = visible_gpus() if math.isinf(plan.power) else []
-        yield plan.with_threads(threads), LocalPool(workers or default_workers(threads, len(gpus)), gpus)
-        return
-    from feod_ros.batch.cluster import ClusterPool, has_gpus, joined
+def _planned(run: Run, cluster: str | None, stack: ExitStack) -> Plan:
+    if cluster is None:
+        return make_plan(run)
+    from feod_ros.batch.cluster import has_gpus, joined
 
-    with joined(address):
-        plan = make_plan(run, "cuda" if backend == "auto" and has_gpus() else "openvino_int8")
-        yield plan.with_threads(threads), ClusterPool(threads, math.isinf(plan.power))
+    stack.enter_context(joined(cluster))
+    return make_plan(run, "cuda" if has_gpus() else "openvino_int8")
+
+
+def _pool(plan: Plan, workers: int | None, cluster: str | None) -> Pool:
+    threads, on_gpus = plan.run.settings.threads, math.isinf(plan.power)
+    if cluster:
+        from feod_ros.batch.cluster import ClusterPool
+
+        return ClusterPool(threads, on_gpus)
+    gpus = visible_gpus() if on_gpus else []
+    return LocalPool(workers or default_workers(threads, len(gpus)), gpus)
 
 
 def _detect(pool: Pool, plan: Plan, entries: Sequence[Entry], scratch: Path) -> dict[str, Outcome]:

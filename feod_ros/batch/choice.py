@@ -4,6 +4,7 @@ import heapq
 import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -45,11 +46,20 @@ def chosen(recordings: Iterable[list[Candidate]], count: int) -> dict[int, list[
     return picks
 
 
+def unlike(candidates: list[Candidate], chosen_us: list[int]) -> list[Candidate]:
+    """Without the frames that were chosen before, and with their neighbours worth less."""
+    if not chosen_us:
+        return candidates
+    times_us = np.array(chosen_us)
+    novelties = (min(np.abs(times_us - each.t_us).min() / APART_US, 1) for each in candidates)
+    return [replace(each, novelty=novelty) for each, novelty in zip(candidates, novelties, strict=True) if novelty]
+
+
 def _ranked(candidates: list[Candidate]) -> Iterator[tuple[float, Candidate]]:
     """With falling gains. A recording's nth frame counts 1/n, so that others get their turn."""
     times_us = np.array([each.t_us for each in candidates], np.int64)
     values = worth(np.array([each.doubts for each in candidates]).reshape(-1, len(REASONS)))
-    novelty = np.ones(len(candidates))
+    novelty = np.array([each.novelty for each in candidates])
     for rank in range(1, len(np.unique(times_us)) + 1):
         index = int((gains := values * novelty).argmax())
         yield float(gains[index]) / rank, candidates[index]

@@ -29,6 +29,8 @@ class Candidate:
     found: Detections
     doubts: NDArray[np.float64] = field(default_factory=lambda: np.zeros(len(REASONS)))
     """For each of the reasons, about how many objects it applies to."""
+    novelty: float = 1.0
+    """Less, near a frame that was chosen in an earlier round."""
 
 
 def worth(doubts: NDArray) -> NDArray:

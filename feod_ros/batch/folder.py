@@ -4,17 +4,17 @@ import fcntl
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from feod_ros.batch.names import output_names
 from feod_ros.batch.notes import is_current
 from feod_ros.batch.plan import Plan, digest
-from feod_ros.batch.records import read_records
+from feod_ros.batch.records import measured, read_candidates, read_records, record_path, write_record
 from feod_ros.batch.worker import Job
 from feod_ros.errors import FeodError
-from feod_ros.recordings.search import BATCH_FOLDER, files_of
+from feod_ros.recordings.search import BATCH_FOLDER
 
 PARTIAL = ".feod-partial-"
 
@@ -56,13 +56,13 @@ def survey(recordings: Sequence[Path], out_dir: Path, suffixes: Sequence[str], p
     """What is left to do. No recording is opened."""
     records, sizes, signatures = read_records(out_dir), {}, {}
     for recording in recordings:
-        stats = []
-        with suppress(OSError):  # Its worker will say what is wrong.
-            stats = [(file.name, (stat := file.stat()).st_size, stat.st_mtime_ns) for file in files_of(recording)]
-        sizes[recording], signatures[recording] = sum(size for _, size, _ in stats), digest(stats)
+        sizes[recording], signatures[recording] = measured(recording)
     names, entries = output_names(signatures, records), []
     for recording in recordings:
         name, key = names[recording], digest(plan.key, signatures[recording])
+        if name in records and records[name].recording != (moved_to := str(recording.resolve())):
+            path = record_path(out_dir, name)
+            write_record(path, records[name]._replace(recording=moved_to), read_candidates(path))
         outputs = [out_dir / f"{name}{suffix}" for suffix in suffixes]
         missing = [output for output in outputs if not is_current(output, key)]
         is_done = not missing and name in records and records[name].key == key

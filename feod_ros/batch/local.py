@@ -6,6 +6,8 @@ import tempfile
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
 from queue import LifoQueue
 from typing import Any
 
@@ -27,11 +29,13 @@ ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_F
 
 def threads_for(recordings: int) -> int:
     """One each is the most efficient, but with fewer recordings than cores it would leave some idle."""
-    return max(min(loky.cpu_count() // recordings, default_threads()), 1)
+    return max(min(loky.cpu_count() // recordings, default_threads()), 1) if recordings else 1
 
 
 def default_workers(threads: int, gpus: int) -> int:
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    with suppress(OSError, ValueError):  # A container's limit, if it has one.
+        memory = min(memory, int(Path("/sys/fs/cgroup/memory.max").read_text()))
     by_cores = loky.cpu_count() // threads
     return max(min(by_cores, memory // WORKER_BYTES, WORKERS_PER_GPU * gpus or by_cores), 1)
 

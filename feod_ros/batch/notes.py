@@ -14,7 +14,7 @@ from feod_ros.recordings.search import note_of
 
 def is_current(output: Path, key: str) -> bool:
     """An output that someone has edited still counts, and is left to them."""
-    note = _read(output)
+    note = read_note(output)
     if note.get("key") != key or not output.is_file():
         return False
     if _fingerprint(output) != note.get(output.name):
@@ -23,7 +23,7 @@ def is_current(output: Path, key: str) -> bool:
 
 
 def check_replaceable(output: Path) -> None:
-    note = _read(output)
+    note = read_note(output)
     for part in filter(Path.exists, _parts(output)):
         if part.name not in note:
             raise FeodError(f"{part} exists, and no batch wrote it: move it away, or choose another folder")
@@ -31,7 +31,7 @@ def check_replaceable(output: Path) -> None:
             raise FeodError(f"{part} has been edited, so it is not replaced: move it away, or choose another folder")
 
 
-def put_in_place(staged: Path, output: Path, key: str) -> None:
+def put_in_place(staged: Path, output: Path, key: str, **more: object) -> None:
     """Wherever this is cut short, the note vouches for no file that it does not describe."""
     check_replaceable(output)
     moves = list(zip(_parts(staged), _parts(output), strict=True))
@@ -40,7 +40,7 @@ def put_in_place(staged: Path, output: Path, key: str) -> None:
         if folder.exists():
             shutil.rmtree(folder.replace(staged.with_name(f"{folder.name}.old")))
     with atomic_output(note_of(output)) as partial:
-        partial.write_text(json.dumps({"key": key} | {part.name: _fingerprint(part) for part, _ in moves}))
+        partial.write_text(json.dumps({"key": key, **more, **{part.name: _fingerprint(part) for part, _ in moves}}))
     for part, target in moves:
         part.replace(target)
 
@@ -61,7 +61,7 @@ def _fingerprint(path: Path) -> str:
     return sha256(path) if path.suffix == COCO else str(path.stat().st_size)
 
 
-def _read(output: Path) -> dict:
+def read_note(output: Path) -> dict:
     try:
         return dict(json.loads(note_of(output).read_bytes()))
     except (FileNotFoundError, ValueError, TypeError):

@@ -1,6 +1,7 @@
 """What a folder of results remembers of each recording: its name there, its summary and its frames' doubts."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,9 +10,10 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load_file, save
 
 from feod_ros.batch.doubts import REASONS, Candidate
+from feod_ros.batch.plan import digest
 from feod_ros.detections import Detections
 from feod_ros.files import atomic_output
-from feod_ros.recordings.search import BATCH_FOLDER
+from feod_ros.recordings.search import BATCH_FOLDER, files_of
 
 SUFFIX = ".record"
 
@@ -23,6 +25,14 @@ class Record(NamedTuple):
     """Of its files' sizes and times."""
     key: str
     summary: dict[str, Any]
+
+
+def measured(recording: Path) -> tuple[int, str]:
+    """Its bytes, and a signature that changes with it and outlasts a move."""
+    stats = []
+    with suppress(OSError):  # Its worker will say what is wrong.
+        stats = [(file.name, (stat := file.stat()).st_size, stat.st_mtime_ns) for file in files_of(recording)]
+    return sum(size for _, size, _ in stats), digest(stats)
 
 
 def record_path(out_dir: Path, name: str) -> Path:

@@ -38,6 +38,10 @@ def with_extra_box(score):
     return Detector
 
 
+def pictures_in(coco):
+    return [Path(image["file_name"]).name for image in json.loads(Path(coco).read_text())["images"]]
+
+
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -86,19 +90,21 @@ def test_a_batch_chooses_without_running_again_and_never_replaces_corrections(in
     words = ["detect", "drives", "--out-dir", "out", *FLAGS]
     assert main([*words, "--format", "json"]) == 0
     monkeypatch.setattr(plan.Plan, "open_detector", lambda self: 1 / 0)
-    assert main([*words, "--choose", "6"]) == 0
     assert main([*words, "--format", "json", "--choose", "4"]) == 0
-    names = [image["file_name"] for image in json.loads(Path("out/to_label.json").read_text())["images"]]
-    assert [Path(name).name[:2] for name in names] == ["a-", "a-", "b-", "b-"]
-    assert sorted(f"to_label_frames/{name}" for name in contents(Path("out/to_label_frames"))) == names
+    names = pictures_in("out/to_label.json")
+    assert [name[:2] for name in names] == ["a-", "a-", "b-", "b-"]
+    assert sorted(contents(Path("out/to_label_frames"))) == names
 
     for labels in Path("out/to_label.json"), Path("out/a.json"):
         labels.write_text(labels.read_text().replace("0.9", "0.8"))
     before = contents(Path("out"))
     assert main([*words, "--format", "json", "--choose", "4"]) == 0
-    assert main([*words, "--format", "json", "--choose", "5"]) == 1
     assert contents(Path("out")) == before
+    assert main([*words, "--choose", "100"]) == main([*words, "--choose", "5"]) == 0
+    assert before.items() <= contents(Path("out")).items()
+    assert len({*names, *pictures_in("out/to_label_2.json")}) == 4 + len(pictures_in("out/to_label_2.json")) == 16
+    assert not Path("out/to_label_3.json").exists()
     monkeypatch.setattr(plan.Plan, "open_detector", lambda self: SquareDetector)
     assert main([*words, "--format", "json", "--threshold", "0.5"]) == 1
-    assert capsys.readouterr().err.count("has been edited") == 2
+    assert "a.json has been edited" in capsys.readouterr().err
     assert Path("out/a.json").read_bytes() == before["a.json"]

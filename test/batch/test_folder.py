@@ -89,6 +89,17 @@ def test_recordings_with_one_name_never_share_an_output_even_in_separate_runs():
     assert made(["monday", "tuesday"], "both") == ["monday_drive", "tuesday_drive"]
 
 
+@pytest.mark.parametrize("runs_between", [False, True])
+def test_a_moved_recording_keeps_its_outputs_when_another_takes_its_place(runs_between):
+    save_drive(Path("drives/incoming/drive.mcap"), name="car")
+    assert made() == ["drive"]
+    Path("drives/incoming").rename("drives/archive")
+    assert not runs_between or made() == []
+    save_drive(Path("drives/incoming/drive.mcap"), name="bicycle")
+    assert made("drives/incoming" if runs_between else "drives") == ["incoming_drive"]
+    assert '"car"' in Path("out/drive.jsonl").read_text()
+
+
 @settings(derandomize=True, deadline=None)
 @given(
     st.sets(
@@ -98,7 +109,7 @@ def test_recordings_with_one_name_never_share_an_output_even_in_separate_runs():
 def test_names_are_distinct_on_any_disk(stems):
     paths = [Path("/", stem + suffix) for stem in stems for suffix in (".mcap", ".bag")]
     names = output_names(dict.fromkeys(paths, ""), {}).values()
-    assert len({name.casefold() for name in names} - {"to_label"}) == len(paths)
+    assert len({name.casefold() for name in names} - {"to_label", "to_label_1"}) == len(paths)
     assert all(len(name.encode()) < 220 for name in names)
 
 
