@@ -49,6 +49,11 @@ class BlockPool:
         t, x, y, p = np.split(lease, [8 * count, 10 * count, 12 * count])
         return Events(t.view(np.int64), x.view(np.uint16), y.view(np.uint16), p)
 
+    def close(self) -> None:
+        self._ahead = False
+        with self._preparing:
+            self._spares.clear()
+
     @property
     def _is_short(self) -> bool:
         return not self._spares or self._made < self._wanted
@@ -62,10 +67,12 @@ class BlockPool:
         return allocate(_EVENT_BYTES * self._count, np.uint8)
 
     def _prepare(self) -> None:
-        os.nice(5)  # Of this thread alone: behind the ticks, but ahead of the network.
-        while self._is_short:
-            self._spares.append(self._new(np.ones))
-        self._preparing.release()
+        try:
+            os.nice(5)  # Of this thread alone: behind the ticks, but ahead of the network.
+            while self._ahead and self._is_short:
+                self._spares.append(self._new(np.ones))
+        finally:
+            self._preparing.release()
 
 
 def _give_back(owner: "weakref.ref[BlockPool]", memory: NDArray[np.uint8]) -> None:

@@ -67,7 +67,7 @@ class Pipeline:
         self.now_us: int | None = None
         self.shed_events = self.used_frames = 0
         self._runner, self._rig, self._mask = runner, rig, load_mask(settings)
-        self._external, self._blocks = ExternalResults(), BlockPool(ahead=runner.is_live)
+        self._external, self.blocks = ExternalResults(), BlockPool(ahead=runner.is_live)
         self._epoch: _Epoch | None = None
         self._frame_id = ""
         self._first_id = self._last_id = 0
@@ -170,8 +170,8 @@ class Pipeline:
             geometry.resize(chunk.size, geometry.frame_size)
         epoch = self._follow_view()
         if is_resized or epoch.intake is None:
-            epoch.intake = EventIntake(chunk.size, self.settings, self._blocks)
-            self._blocks.expect(chunk.size)
+            epoch.intake = EventIntake(chunk.size, self.settings, self.blocks)
+            self.blocks.expect(chunk.size)
         if not len(events):
             if self.now_us is not None:
                 epoch.health.heard_events(self.now_us)

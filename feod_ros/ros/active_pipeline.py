@@ -58,6 +58,7 @@ class ActivePipeline:
                 closing(ThreadRunner(self.stage, network_news.trigger, self._on_pass_done))
             )
             self.pipeline = Pipeline(self.runner, settings, rig)
+            opened.callback(self.pipeline.blocks.close)
 
             self._events, self._frames = SimpleFilter(), SimpleFilter()
             both = EventFrameSynchronizer(
