@@ -52,7 +52,7 @@ class BlockPool:
     def close(self) -> None:
         self._ahead = False
         with self._preparing:
-            self._spares.clear()
+            self._spares = deque(maxlen=0)
 
     @property
     def _is_short(self) -> bool:

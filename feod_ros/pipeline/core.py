@@ -67,7 +67,7 @@ class Pipeline:
         self.now_us: int | None = None
         self.shed_events = self.used_frames = 0
         self._runner, self._rig, self._mask = runner, rig, load_mask(settings)
-        self._external, self.blocks = ExternalResults(), BlockPool(ahead=runner.is_live)
+        self._external, self._blocks = ExternalResults(), BlockPool(ahead=runner.is_live)
         self._epoch: _Epoch | None = None
         self._frame_id = ""
         self._first_id = self._last_id = 0
@@ -159,6 +159,11 @@ class Pipeline:
             outputs += self._accept_external(found, epoch, view, now_us)
         return outputs
 
+    def close(self) -> None:
+        """Let go of the events' memory now, whoever still refers to this."""
+        self._epoch = None
+        self._blocks.close()
+
     def _oldest_needed_us(self, epoch: _Epoch, t_us: int) -> int:
         """No frame can come that is older than the newest, which spares most of a fast pan's memory."""
         frame = epoch.scheduler.frame
@@ -170,8 +175,8 @@ class Pipeline:
             geometry.resize(chunk.size, geometry.frame_size)
         epoch = self._follow_view()
         if is_resized or epoch.intake is None:
-            epoch.intake = EventIntake(chunk.size, self.settings, self.blocks)
-            self.blocks.expect(chunk.size)
+            epoch.intake = EventIntake(chunk.size, self.settings, self._blocks)
+            self._blocks.expect(chunk.size)
         if not len(events):
             if self.now_us is not None:
                 epoch.health.heard_events(self.now_us)

@@ -94,6 +94,7 @@ class ThreadRunner:
         self._notify = lambda: None
         self._jobs.put(None)
         self._thread.join(timeout_s)
+        self._outcomes = SimpleQueue()  # A result that nobody took holds its job's events.
 
     def _work(self) -> None:
         os.nice(NICENESS)  # On Linux, of this thread alone.

@@ -58,7 +58,8 @@ class ActivePipeline:
                 closing(ThreadRunner(self.stage, network_news.trigger, self._on_pass_done))
             )
             self.pipeline = Pipeline(self.runner, settings, rig)
-            opened.callback(self.pipeline.blocks.close)
+            opened.callback(self.pipeline.close)
+            opened.callback(setattr, self, "newest_tick", None)  # rclpy keeps its last callback, and so this object.
 
             self._events, self._frames = SimpleFilter(), SimpleFilter()
             both = EventFrameSynchronizer(

@@ -41,6 +41,7 @@ class Viewer:
         self._thread.join()
         self._topics.markers.publish(MarkerArray(self._ground_frame).serialised())
         self._attempt("debug_image", lambda: self._publish_picture("the node is not active"))
+        self._scene = None  # Its events keep a whole block of the buffer.
 
     @property
     def _period_s(self) -> float:
