@@ -128,7 +128,8 @@ class TrainingModule(LightningModule):
                 self._height = int(self._rng.choice(self.recipe.heights))
                 self._histories.clear()
             batch = rescale(batch, self._height, self.network.config.size_step)
-        return augment(batch, self.recipe.augmentation, self._rng, some_lack_events=self.recipe.frames_only > 0)
+        some_lack_events = self.recipe.frames_only > 0 or self.recipe.data == "frames"
+        return augment(batch, self.recipe.augmentation, self._rng, some_lack_events)
 
     def training_step(self, augmented: Augmented, index: int) -> Tensor:
         batch, network = augmented.batch, self.network

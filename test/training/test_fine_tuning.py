@@ -71,7 +71,7 @@ def test_retention_holds_old_classes_except_on_an_object_of_a_new_one(batch_of):
     logits = torch.tensor([[[0.0, 0], [0, 0]]], requires_grad=True)
     # Queries may come in any order.
     retention_loss({"queries": Answers(logits, boxes.flip(1))}, {"queries": wanted}, batch, batch.known[0]).backward()
-    assert logits.grad.sign().tolist() == [[[-1, 0], [0, 0]]]
+    assert logits.grad.sign().tolist() == [[[-1, 0], [1, 0]]]
 
 
 def test_fine_tuning_learns_a_new_class_from_a_bag_and_the_weights_run_in_int8(tmp_path, capsys):

@@ -37,8 +37,11 @@ def answers_of(predictions: Predictions) -> dict[str, Answers]:
 def retention_loss(found: dict[str, Answers], wanted: dict[str, Answers], batch: Sample, is_new: Tensor) -> Tensor:
     """is_new: (classes,), those of which the starting weights know nothing."""
     with torch.autocast(is_new.device.type, enabled=False):
-        pairs = ((own, _matched(own, wanted[key]) if key == "queries" else wanted[key]) for key, own in found.items())
-        return torch.stack([_distance(*pair, batch.without_padding(), is_new) for pair in pairs]).sum()
+        batch, terms = batch.without_padding(), []
+        for key, own in found.items():
+            theirs = _matched(own, wanted[key]) if key == "queries" else wanted[key]
+            terms.append(_distance(own, theirs, batch, is_new, exclusive=key == "queries"))
+        return torch.stack(terms).sum()
 
 
 @torch.no_grad()
@@ -51,15 +54,19 @@ def _matched(found: Answers, wanted: Answers) -> Answers:
     return Answers(*(table.take_along_dim(order[..., None].to(table.device), 1) for table in wanted))
 
 
-def _distance(found: Answers, wanted: Answers, batch: Sample, is_new: Tensor) -> Tensor:
-    # What the starting weights took an object of a new class for is not worth keeping.
+def _distance(found: Answers, wanted: Answers, batch: Sample, is_new: Tensor, exclusive: bool) -> Tensor:
+    """What the starting weights took an object of a new class for is not kept.
+
+    With `exclusive` it is trained away: an object has one query, which reports only its best class.
+    """
     new_objects = batch.real & is_new[batch.classes.clamp(min=0)]
     overlaps = iou(wanted.boxes[:, :, None], batch.boxes[:, None]) * new_objects[:, None]
     elsewhere = overlaps.amax(-1, keepdim=True) < SAME_OBJECT_IOU
     weights = (torch.where(batch.known, LABELLED_SHARE, 1.0) * ~is_new)[:, None] * elsewhere
     scores = wanted.logits.sigmoid()
-    divergence = functional.binary_cross_entropy_with_logits(found.logits, scores, reduction="none")
+    divergence = functional.binary_cross_entropy_with_logits(found.logits, scores * elsewhere, reduction="none")
+    class_weights = torch.where(elsewhere, weights, 1.0 * ~is_new) if exclusive else weights
     misplaced = (1 - generalized_iou(found.boxes, wanted.boxes)) * (scores * weights).amax(-1)
     drift = (found.logits - wanted.logits).square() * weights
     total = (scores * ~is_new).amax(-1).sum().clamp(min=len(scores))
-    return ((divergence * weights).sum() + BOX_WEIGHT * misplaced.sum()) / total + LOGIT_WEIGHT * drift.mean()
+    return ((divergence * class_weights).sum() + BOX_WEIGHT * misplaced.sum()) / total + LOGIT_WEIGHT * drift.mean()
