@@ -55,6 +55,8 @@ def run(arguments: argparse.Namespace) -> None:
     if not own and (folders := photo_folders(arguments.dataset / arguments.split)):
         rows = _photographs(arguments, folders)
     elif eval_streaming.is_wanted(arguments):
+        if len({one.name for one in own}) < len(own):
+            raise FeodError("for streaming, each recording's labels must be in one file")
         rows = eval_streaming.rows(arguments, _recordings(arguments, own))
     else:
         rows = _alone(arguments, _recordings(arguments, own))
@@ -97,7 +99,7 @@ def _alone(arguments: argparse.Namespace, recordings: list[LabelledRecording]) -
         for result in run_alone(recording, {"": open_detector}, {name: aged}, arguments.stride).values():
             results[name].append(replace(result, all_labels=recording.labels() if protocol.needs_all_labels else []))
     rows = [report.alone_row(name, results[name], protocol) for name in conditions]
-    labelled = {SYNONYMS.get(name, name) for name in recordings[0].class_names}
+    labelled = {SYNONYMS.get(name, name) for one in recordings for name in one.class_names}
     if arguments.labels and (unscored := labelled - rows[0].scores.by_class.keys()):
         names = ", ".join(sorted(unscored))
         logging.getLogger(__name__).info("not scored, as the model lacks the class or these frames do: %s", names)

@@ -24,7 +24,8 @@ _NEED_LABELS = ("empty_pictures", "events_topic", "image_topic", "rig", "clock")
 
 def add_labels(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("your own recordings").add_argument
-    add("--labels", type=Path, metavar="FILE.json", help="COCO labels on pictures that `feod detect` wrote")
+    labels = "COCO labels on pictures that `feod detect` wrote; repeat it for several files"
+    add("--labels", type=Path, action="append", metavar="FILE.json", help=labels)
     empty = "whether a picture with no boxes shows no objects, or is unlabelled (default: keep them if they are few)"
     add("--empty-pictures", choices=EMPTY_PICTURES, help=empty)
     add("--events-topic", metavar="TOPIC", help="needed only if the bags have several")
@@ -40,8 +41,9 @@ def labelled_recordings(arguments: argparse.Namespace, paths: Sequence[Path]) ->
         if files := [path for path in paths if path.is_file() or (path / "metadata.yaml").is_file()]:
             raise FeodError(f"{files[0]} is not a dataset's folder: if it is a recording, give its --labels")
         return []
-    if not arguments.labels.is_file():
-        raise FeodError(f"--labels takes a COCO file, and {arguments.labels} is not a file")
+    files = list({file.resolve(): file for file in arguments.labels}.values())
+    if absent := [file for file in files if not file.is_file()]:
+        raise FeodError(f"--labels takes a COCO file, and {absent[0]} is not a file")
     settings, found, recordings = settings_from(arguments), find_recordings(paths), {}
     cameras = Cameras(rig_of(settings), settings.clock, partial(node_filter, settings))
     for path in tqdm(found, "opening", disable=None, leave=False):
@@ -52,4 +54,5 @@ def labelled_recordings(arguments: argparse.Namespace, paths: Sequence[Path]) ->
             if path in paths:
                 raise
             logging.getLogger(__name__).warning("%s is left out: %s", path, error)
-    return with_coco_labels(recordings, arguments.labels, cameras, arguments.empty_pictures or "auto")
+    empty_pictures = arguments.empty_pictures or "auto"
+    return [one for file in files for one in with_coco_labels(recordings, file, cameras, empty_pictures)]

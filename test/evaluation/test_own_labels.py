@@ -87,16 +87,23 @@ def test_one_file_covers_recordings_of_one_name_wherever_they_have_gone(drive, e
     assert "give only one" in evaluate(coco, drive[0], shutil.copy(drive[0], tmp_path))[1]
 
 
-def test_another_recording_with_the_same_stamps_is_refused(drive, evaluate, tmp_path):
-    write_drive(tmp_path / "other.mcap", shift=40)
-    result, said = evaluate(drive[1], tmp_path / "other.mcap")
+def test_another_recording_with_the_same_name_and_stamps_is_refused(drive, evaluate, tmp_path):
+    write_drive(tmp_path / "drive.mcap", shift=40)
+    result, said = evaluate(drive[1], tmp_path / "drive.mcap")
     assert result is None and "match no frame" in said
 
 
-def test_a_trimmed_bag_keeps_the_labels_of_the_frames_that_it_has(drive, evaluate, tmp_path):
-    write_drive(tmp_path / "drive.mcap", 0.4, START_US + 400_000)
+def test_a_bag_that_was_cut_short_keeps_the_labels_of_the_frames_that_it_has(drive, evaluate, tmp_path):
+    write_drive(tmp_path / "drive.mcap", 0.4)
     result, said = evaluate(drive[1], tmp_path / "drive.mcap")
-    assert result == (10, 100) and "lacks 7 of its 17" in said
+    assert result == (7, 100) and "lacks 10 of its 17" in said
+
+
+def test_several_files_each_label_their_own_classes(drive, evaluate, tmp_path):
+    other = write_drive(tmp_path / "other.mcap", 0.4, START_US + 3_000_000, name="tram")
+    first = "--labels", saved(drive[1], tmp_path / "first.json")
+    result, said = evaluate(other, drive[0], tmp_path / "other.mcap", *first)
+    assert result == (17, 100) and said.endswith("do: tram\n")
 
 
 def test_files_of_release_0_1_are_read_by_stamp_by_number_or_by_pixels(drive, evaluate, tmp_path):

@@ -1,9 +1,11 @@
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 import torch
 from labelled_drive import saved, through_label_studio, write_drive
+from square_scene import START_US, frame_at
 
 from feod_ros.backends import int8
 from feod_ros.cli import main
@@ -12,7 +14,8 @@ from feod_ros.models.registry import MODELS, network_class, shipped_weights
 from feod_ros.size import Size
 from feod_ros.training.data.crops import CroppedSamples
 from feod_ros.training.data.frames import split
-from feod_ros.training.data.samples import Sample
+from feod_ros.training.data.samples import Sample, class_numbers
+from feod_ros.training.fine_tuning.classes import with_labelled
 from feod_ros.training.fine_tuning.retention import Answers, retention_loss
 from feod_ros.training.initial_weights import _take_over
 from feod_ros.training.recipe import load_recipe, node_model
@@ -37,8 +40,19 @@ def test_each_class_keeps_its_answers_when_classes_are_reordered_and_added(model
     assert "afresh" not in caplog.text
     torch.testing.assert_close(after.for_loss["dense_logits"][..., [2, 3, 0]], before.for_loss["dense_logits"])
     torch.testing.assert_close(after.scores[..., [2, 3, 0]].logit(), before.scores.logit(), atol=0.1, rtol=0)
-    names = [name for name, _ in network.named_parameters()]
-    assert any(part in name for part in load_recipe("fine_tune", model=model).frozen for name in names)
+
+
+def test_every_layer_that_the_recipe_names_is_in_one_of_the_models():
+    with torch.device("meta"):
+        names = [name for model in MODELS for name, _ in small(model).named_parameters()]
+    recipe = load_recipe("fine_tune", model="hyper_feod")
+    assert [part for part in (*recipe.frozen, *recipe.slower) if not any(part in name for name in names)] == []
+
+
+def test_classes_are_renamed_and_matched_in_any_case():
+    rename, labelled = {"Van": "Car"}, ["van", "cone", "tram"]
+    names = with_labelled(("car", "Cone"), labelled, rename)
+    assert names == ("car", "Cone", "tram") and class_numbers(labelled, names, rename) == [0, 1, 2]
 
 
 def test_the_recipe_starts_from_either_model_by_name_or_from_the_nodes():
@@ -96,8 +110,19 @@ def test_fine_tuning_learns_a_new_class_from_a_bag_and_the_weights_run_in_int8(t
         scores = int8.quantised(tuned, int8.CPU)(torch.zeros(1, 64, 96, 3), torch.zeros(1, 6, 32, 48), torch.zeros(1))
     assert scores.scores.shape[-1] == 7
 
-    # A finished run says the same again, and corrected labels are not mistaken for it.
+    assert main([*words, "--out", str(tmp_path / "free"), "--set=retention=1.0e-9"]) == 0
+    frame = torch.tensor(cv2.resize(frame_at(START_US).rgb, (96, 64)))[None]
+    with torch.no_grad():
+        start, held, free = (
+            network(frame, torch.zeros(1, 6, 32, 48), torch.zeros(1)).for_loss["dense_logits"][..., :6]
+            for network in (shipped, tuned, load_checkpoint(tmp_path / "free/weights.safetensors"))
+        )
+    assert 2 * (held - start).abs().mean() < (free - start).abs().mean()
+    capsys.readouterr()
+
+    # A finished run says the same again, and neither other events nor corrected labels are mistaken for it.
     assert main(words) == 0 and " ".join(row) in " ".join(capsys.readouterr().out.split())
+    assert main([*words, "--max-event-rate=0.01"]) == 1
     coco["annotations"][0]["bbox"][2] += 9
     saved(coco, tmp_path / "labels.json")
     assert main(words) == 1 and "or data" in capsys.readouterr().err

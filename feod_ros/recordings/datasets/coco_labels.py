@@ -42,7 +42,7 @@ def with_coco_labels(
         grouped[recording][t_us] = picture
     if not grouped:
         raise FeodError(f"{path} has no boxes on the frames of these recordings")
-    stems = Counter(one.path.absolute().stem for one in grouped)
+    stems = Counter(one.path.absolute().stem for one in recordings)
     return [
         CocoRecording(one, stem if stems[stem] == 1 else str(one.path), names.size, grouped[one], class_names, cameras)
         for one, names in recordings.items()
@@ -60,7 +60,7 @@ def _places(pictures: Sequence[Picture], recordings: Mapping[Recording, PictureN
     if lost := [picture.file_name for index, picture in enumerate(pictures) if index not in places]:
         problem = f"{len(lost)} of the {len(pictures)} pictures in {path}, such as {lost[0]}, match no frame given"
         if not places:
-            advice = "give the recordings that they came from, and if they were renamed, put them beside that file"
+            advice = "give the recordings that they came from, or put the pictures beside that file"
             raise FeodError(f"{problem}: {advice}")
         log.warning("%s, and are left out", problem)
     return places

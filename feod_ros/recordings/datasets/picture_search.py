@@ -21,8 +21,6 @@ from feod_ros.recordings.datasets.photographs import PHOTO_SUFFIXES
 from feod_ros.recordings.datasets.reading import read_rgb
 from feod_ros.recordings.picture_names import PictureNames, base_name, tag_and_stamp
 
-EARLIEST_DATE_US = 10**15
-"""A later stamp is a date, which no other recording of the same name shares."""
 THUMBNAIL = 64, 36
 MOST_DIFFERENCE = 1.5
 """The root mean square, in grey levels, between a frame's thumbnail and that of its JPEG."""
@@ -43,13 +41,12 @@ def by_name(pictures: Sequence[Picture], recordings: Mapping[Recording, PictureN
             groups[found[0]][index] = found[1]
     places = {}
     for tag, stamps in groups.items():
-        # Videos that open on the same title share a tag, and a bag that was trimmed has a new one.
+        # Videos that open on the same title share a tag, and then their names decide.
         tagged = [one for one, names in recordings.items() if names.tag == tag]
-        pool = tagged or [one for one, names in recordings.items() if names.tag not in groups]
-        named = {i: [one for one in pool if _has_slug(pictures[i], recordings[one].slug, tag)] for i in stamps}
+        named = {i: [one for one in tagged if _has_slug(pictures[i], recordings[one].slug, tag)] for i in stamps}
         was_renamed = not any(named.values())
         for index, t_us in stamps.items():
-            if (tagged or t_us >= EARLIEST_DATE_US) and (owners := tagged if was_renamed else named[index]):
+            if owners := tagged if was_renamed else named[index]:
                 places[index] = _only([Place(one, t_us) for one in owners], pictures[index])
     return places
 
@@ -69,7 +66,11 @@ def by_search(pictures: Mapping[int, Picture], recordings: Sequence[Recording], 
             places[index] = Place(owners[0], picture.t_us)
     rest = {index: picture for index, picture in pictures.items() if index not in places}
     if files := _files(rest, folder):
-        return places | _by_pixels(files, recordings)
+        for index, place in _by_pixels(files, recordings).items():
+            named = tag_and_stamp(rest[index].file_name)
+            if not named or named[1] == place.t_us:
+                places[index] = place
+        return places
     numbers = {i: int(found[1]) for i, one in rest.items() if (found := _NUMBERED.fullmatch(base_name(one.file_name)))}
     # A frame that the network skipped got no number, so numbers count frames only if they reach the last.
     if len(recordings) == 1 and numbers and max(numbers.values()) == len(ordered := sorted(stamps[recordings[0]])):

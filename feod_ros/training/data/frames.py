@@ -3,6 +3,7 @@
 import hashlib
 import logging
 from collections.abc import Iterator, Sequence
+from operator import itemgetter
 
 import numpy as np
 from tqdm import tqdm
@@ -10,18 +11,19 @@ from tqdm import tqdm
 from feod_ros.errors import FeodError
 from feod_ros.models.base import NetworkConfig
 from feod_ros.recordings.base import LabelledRecording
+from feod_ros.recordings.datasets.label_file import class_name_of
 from feod_ros.size import Size
 from feod_ros.training.data.crops import CroppedSamples
 from feod_ros.training.data.recorded import RecordedSamples
 from feod_ros.training.data.samples import Sample
 from feod_ros.training.data.stored import stored
-from feod_ros.training.recipe import Recipe
+from feod_ros.training.recipe import Recipe, weights_file
 
 log = logging.getLogger(__name__)
 
 MOST_FRAMES = 10_000
 """Each takes about 2 MB of a temporary file."""
-SCENE_GAP_US = 1_000_000
+SCENE_GAP_US = 2_500_000
 LEAST_SCENES = 10
 
 
@@ -32,17 +34,24 @@ def read_frames(
     source = RecordedSamples(recordings, config, None, recipe.rename)
     if source.instants > MOST_FRAMES:
         raise FeodError(f"`data: frames` takes at most {MOST_FRAMES} labelled frames, and there are {source.instants}")
+    labelled = {name for recording in recordings for name in recording.class_names}
+    if unknown := [name for name in recipe.rename if class_name_of(name) not in labelled]:
+        raise FeodError(f"rename names {unknown[0]}, and the labels have only {', '.join(sorted(labelled))}")
     places: list[tuple[str, int]] = []
+    # A run is not resumed once its labels, its rig or its starting weights have changed.
+    digest = hashlib.sha256(weights_file(recipe.start_from).read_bytes() if recipe.start_from else b"")
 
     def read() -> Iterator[Sample]:
         for recording in tqdm(recordings, "reading", disable=None, leave=False):
             for t_us, sample in source.timed(recording, np.random.default_rng(0)):
                 places.append((recording.name, t_us))
+                for field in sample.boxes, sample.classes, sample.ignore, sample.window:
+                    digest.update(field.numpy().tobytes())
                 yield sample
 
     scenes: list[list[Sample]] = []
     named, previous = [], ("", 0)
-    for sample, (name, t_us) in zip(stored(read()), places, strict=True):
+    for sample, (name, t_us) in sorted(zip(stored(read()), places, strict=True), key=itemgetter(1)):
         if name in recipe.validate_on:
             named.append(sample)
         elif name == previous[0] and abs(t_us - previous[1]) < SCENE_GAP_US:
@@ -55,10 +64,7 @@ def read_frames(
         raise FeodError("no labelled frame is left to train on")
     log.info("training on %d labelled frames, and validating on %d", len(training), len(named or held_out))
     size = Size(*recipe.size or config.input_size(Size(16, 9)))
-    # Named after its labels, so that a run is not resumed once they have been corrected.
-    labels = (field for one in training + named + held_out for field in (one.boxes, one.classes, one.ignore))
-    name = hashlib.sha256(b"".join(field.numpy().tobytes() for field in labels)).hexdigest()
-    return CroppedSamples(training, size, config.event_stride, name), named or held_out
+    return CroppedSamples(training, size, config.event_stride, digest.hexdigest()), named or held_out
 
 
 def split(scenes: Sequence[Sequence[Sample]], share: float) -> tuple[list[Sample], list[Sample]]:

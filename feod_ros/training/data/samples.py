@@ -14,6 +14,7 @@ from torch import Tensor
 
 from feod_ros.evaluation.protocols import SYNONYMS
 from feod_ros.recordings.base import Labels
+from feod_ros.recordings.datasets.label_file import class_name_of
 from feod_ros.size import Size
 
 MAX_BOXES = 80
@@ -46,13 +47,23 @@ class Objects(NamedTuple):
 
 
 def class_numbers(labelled: Sequence[str], wanted: Sequence[str], rename: Mapping[str, str]) -> list[int]:
-    return [_class_number(rename.get(name, name), tuple(wanted)) for name in labelled]
+    return [_class_number(renamed(name, rename), tuple(wanted)) for name in labelled]
+
+
+def renamed(name: str, rename: Mapping[str, str]) -> str:
+    """Labels are read in lower case, whatever case `rename` has them in."""
+    return {class_name_of(old): new for old, new in rename.items()}.get(class_name_of(name), name)
+
+
+def plain_name(name: str) -> str:
+    """The same for every spelling of one class."""
+    return SYNONYMS.get(class_name_of(name), class_name_of(name))
 
 
 @functools.cache  # So that each warning is given once.
 def _class_number(name: str, wanted: tuple[str, ...]) -> int:
-    for known in (name, SYNONYMS.get(name)):
-        if known in wanted:
+    for known in sorted(wanted, key=lambda known: known != name):
+        if plain_name(known) == plain_name(name):
             return wanted.index(known)
     logging.getLogger(__name__).warning(f"the network has no class {name!r}, so those labels are ignored: see `rename`")
     return ANY_CLASS

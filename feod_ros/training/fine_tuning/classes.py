@@ -6,12 +6,8 @@ from fnmatch import fnmatchcase
 import torch
 from torch import Tensor
 
-from feod_ros.evaluation.protocols import SYNONYMS
 from feod_ros.models.base import Network
-
-
-def _plain(name: str) -> str:
-    return SYNONYMS.get(name.lower(), name.lower())
+from feod_ros.training.data.samples import plain_name, renamed
 
 
 def earlier_numbers(names: Sequence[str], earlier: Sequence[str]) -> list[int | None]:
@@ -20,13 +16,13 @@ def earlier_numbers(names: Sequence[str], earlier: Sequence[str]) -> list[int | 
     >>> earlier_numbers(["tram", "car", "person"], ["pedestrian", "car"])
     [None, 1, 0]
     """
-    numbers = {_plain(name): number for number, name in enumerate(earlier)}
-    return [numbers.get(_plain(name)) for name in names]
+    numbers = {plain_name(name): number for number, name in enumerate(earlier)}
+    return [numbers.get(plain_name(name)) for name in names]
 
 
 def with_labelled(names: Sequence[str], labelled: Iterable[str], rename: Mapping[str, str]) -> tuple[str, ...]:
     """New classes come last, so that the others keep their numbers."""
-    wanted = sorted({_plain(rename.get(name, name)) for name in labelled})
+    wanted = sorted({plain_name(renamed(name, rename)) for name in labelled})
     return *names, *(name for name, old in zip(wanted, earlier_numbers(wanted, names), strict=True) if old is None)
 
 

@@ -1,5 +1,7 @@
 """Before and after, by class, on the held-out frames."""
 
+import logging
+
 import numpy as np
 from tabulate import tabulate
 
@@ -12,6 +14,8 @@ from feod_ros.training.adaptation.pseudo_labels import POSSIBLE, SURE
 from feod_ros.training.data.samples import Objects, Sample, make_sample
 from feod_ros.training.fine_tuning.retention import SAME_OBJECT_IOU
 from feod_ros.training.validation import Validation, class_boxes
+
+TOLERANCE = 3
 
 
 def comparison(start: Network, trained: Network, validation: Validation, is_new: list[bool]) -> str:
@@ -30,6 +34,9 @@ def comparison(start: Network, trained: Network, validation: Validation, is_new:
             rows.append(
                 (name, after[name].labels, None if is_new[number] else before[name].ap50, after[name].ap50, against)
             )
+    if worse := [name for name, _, old, new, _ in rows if old is not None and new < old - TOLERANCE]:
+        advice = "check them on more labels before you deploy, or train again with a higher `retention`"
+        logging.getLogger(__name__).warning("lost over %d AP50: %s; %s", TOLERANCE, ", ".join(worse), advice)
     headers = "class", "boxes", "before", "after", "scored against"
     table = tabulate(rows, headers, floatfmt=".1f", missingval="-", disable_numparse=[0])
     return f"AP50 on the {len(samples)} held-out frames\n{table}"
