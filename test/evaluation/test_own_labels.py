@@ -114,7 +114,7 @@ def test_files_of_release_0_1_are_read_by_stamp_by_number_or_by_pixels(drive, ev
     # As if the network had skipped the first frames: now the numbers would mislead.
     for number, image in enumerate(coco["images"], 1):
         image["file_name"] = f"out_frames/{number:06d}.jpg"
-    assert "put them beside" in evaluate(through_cvat(coco), drive[0])[1]
+    assert "put the pictures beside" in evaluate(through_cvat(coco), drive[0])[1]
     (tmp_path / "images").mkdir()
     for number, frame in enumerate([one for one in open_recording(drive[0]) if isinstance(one, Frame)][3:], 1):
         cv2.imwrite(str(tmp_path / f"images/{number:06d}.jpg"), frame.rgb)
