@@ -1,7 +1,7 @@
 """INT8 as quantise and dequantise steps in the graph, which OpenVINO and TensorRT turn into integer kernels."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -138,8 +138,8 @@ class PixelStem(nn.Module):
 
     def __init__(self, layer: FoldedConv, normalize: NormalizeFrame, scheme: Scheme) -> None:
         super().__init__()
-        weight = layer.conv.weight / normalize.deviation
-        self.bias = nn.Parameter(layer.conv.bias + (weight * (GREY - normalize.mean)).sum((1, 2, 3)), False)
+        weight, bias = layer.conv.weight / normalize.deviation, cast(Tensor, layer.conv.bias)
+        self.bias = nn.Parameter(bias + (weight * (GREY - normalize.mean)).sum((1, 2, 3)), False)
         steps = weight.abs().amax((1, 2, 3), keepdim=True).clamp(min=1e-12) / (scheme.weight_limit - 1)
         # Each rounding error is carried to the next tap. Pictures are smooth, so the errors then cancel.
         running = (weight / steps).flatten(2).cumsum(2).round()

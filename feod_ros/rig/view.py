@@ -89,7 +89,7 @@ def _project_sensor(rig: Registration) -> tuple[NDArray, float, float]:
     # Far outside its picture, a distortion polynomial turns back into it.
     unfolded = cv2.connectedComponents((areas * areas[middle] > 0).astype(np.uint8), connectivity=4)[1]
     nodes[unfolded != unfolded[middle]] = np.nan
-    inside = ((nodes >= 0) & (nodes < rig.frame)).all(axis=2)
+    inside = np.asarray(((nodes >= 0) & (nodes < rig.frame)).all(axis=2))
     pitch = float(np.sqrt(np.median(np.abs(areas[inside])))) if inside.any() else 1.0
     return nodes, pitch, 1 - float(inside[1:-1, 1:-1].mean())
 
