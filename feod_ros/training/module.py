@@ -136,7 +136,7 @@ class TrainingModule(LightningModule):
         self.latest = [*self.latest[-3:], batch]
         history = self._history(batch) if self.recipe.in_order and network.config.history_length else None
         predictions = self.predict(batch, history)
-        if history is not None:
+        if history is not None and predictions.memory is not None:
             newest = predictions.memory.detach()[:, None].to(history.dtype)
             self._histories[int(batch.lane[0])] = torch.cat([newest, history[:, :-1]], 1)
         terms = self.losses(predictions, augmented)

@@ -76,7 +76,8 @@ class Validation:
     @torch.no_grad()
     def detections(self, network: Network, samples: Sequence[Sample], condition: str) -> list[Detections]:
         config, device = network.config, next(network.parameters()).device
-        found, generator = [], torch.Generator().manual_seed(0)
+        found: list[Detections] = []
+        generator = torch.Generator().manual_seed(0)
         for batch in _batches(samples):
             frames, window, ages = batch.frame, batch.window.float().to(device), batch.age
             if condition == "dark":
@@ -120,8 +121,8 @@ def _class_boxes(sample: Sample, found: Detections, names: Sequence[str]) -> Ite
     size = Size(sample.frame.shape[1], sample.frame.shape[0])
     truth, classes = sample.boxes.double().numpy() * np.tile(size, 2), sample.classes.numpy()
     counts = sample.real.numpy() & (truth[:, 3] - truth[:, 1] >= SMALLEST_HEIGHT)
-    for number in np.flatnonzero(sample.known.numpy()):
+    for number in np.flatnonzero(sample.known.numpy()).tolist():
         own, wanted = found[found.labels == number], counts & (classes == number)
-        ignored = truth[np.isin(classes, [int(number), ANY_CLASS]) & ~wanted]
+        ignored = truth[np.isin(classes, [number, ANY_CLASS]) & ~wanted]
         no_ids = np.empty(0, np.int64)
         yield ClassBoxes(names[number], 0, truth[wanted], no_ids, ignored, own.boxes.astype(float), own.scores, no_ids)

@@ -102,7 +102,8 @@ def _files(pictures: Mapping[int, Picture], folder: Path) -> dict[int, Path]:
 
 def _by_pixels(files: Mapping[int, Path], recordings: Sequence[Recording]) -> dict[int, Place]:
     indices, wanted = list(files), np.stack([_thumbnail(read_rgb(path)) for path in files.values()])
-    least, squares, places = np.full(len(files), MOST_DIFFERENCE**2 * wanted.shape[1]), (wanted**2).sum(1), {}
+    least, squares = np.full(len(files), MOST_DIFFERENCE**2 * wanted.shape[1]), (wanted**2).sum(1)
+    places: dict[int, Place] = {}
     for recording in recordings:
         for frame in _frames(recording):
             with suppress(MalformedMessageError):

@@ -88,7 +88,8 @@ class FineTuningModule(TrainingModule):
         super().optimizer_step(*arguments, **options)
         with torch.no_grad():
             for (parameter, axis), old in zip(self._class_tensors, before, strict=True):
-                parameter += (self.recipe.new_class_rate - 1) * entries_of(self.is_new, old, *axis) * (parameter - old)
+                step = entries_of(self.is_new, old, *axis) * (parameter - old)
+                parameter.add_(step, alpha=self.recipe.new_class_rate - 1)
 
     def measure_ranges(self) -> None:
         self.average.activations = dict(self.start.activations)
