@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -46,7 +47,10 @@ def test_a_killed_run_leaves_no_worker_and_nothing_that_looks_finished(tmp_path,
     save_drive(drives / "a.mcap")
     os.mkfifo(drives / "b.mcap")  # Its worker waits here, as for a disk that has hung.
     words = ["detect", str(drives), "--out-dir", str(out), "--model", "external", "--workers", "1"]
-    with subprocess.Popen([sys.executable, "-m", "feod_ros", *words], stderr=subprocess.PIPE, text=True) as batch:
+    command = [sys.executable, "-m", "feod_ros", *words]
+    # A shell's background job, which the tests may be, passes on an ignored SIGINT.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heed) as batch:
         try:
             wait_until((out / ".feod/a.record").exists, "the first recording")
             children = [

@@ -137,7 +137,7 @@ def test_rviz_looks_at_the_nodes_frame_and_topics():
 
 def test_labels_are_laid_out_for_the_view_that_rviz_opens():
     pytest.importorskip("rclpy")
-    from feod_ros.ros import markers
+    from feod_ros.outputs import markers
 
     view = yaml.safe_load((CONFIG / "feod.rviz").read_text())["Visualization Manager"]["Views"]["Current"]
     shipped = tuple(view["Focal Point"].values()), view["Distance"], view["Pitch"]
