@@ -38,5 +38,4 @@ def test_the_demos_people_are_found_by_day_and_in_the_dark_and_its_van_once(scen
         is_published = found.scores >= Settings().threshold
         people = boxes[is_published & (found.labels == detector.class_names.index("pedestrian"))]
         assert len(people) == 3 and (iou(PEOPLE, people).max(1) > 0.5).all()
-    # At any score, since the van's is shared between car and truck.
-    assert (iou(VAN, boxes) > 0.5).sum() == 1
+    assert is_published[iou(VAN, boxes)[0] > 0.5].tolist() == [True]
