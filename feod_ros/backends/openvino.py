@@ -19,16 +19,20 @@ sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
 import openvino  # noqa: E402
 
 
+def cpu_options(threads: int) -> dict[str, object]:
+    return {
+        "INFERENCE_NUM_THREADS": threads,
+        "INFERENCE_PRECISION_HINT": "f32",  # The default on newer processors, bfloat16, would blur the boxes.
+        "ENABLE_CPU_PINNING": False,  # Pinned threads cannot step aside for intake and the tracker.
+    }
+
+
 class OpenVinoEngine(HostEngine):
     def __init__(
         self, lazy_network: LazyNetwork, view: Size, threads: int, *, quantise: bool, may_compile: bool = True
     ) -> None:
         self.description = f"OpenVINO, {'INT8' if quantise else 'float32'}, {threads} CPU thread{'s' * (threads > 1)}"
-        options = {
-            "INFERENCE_NUM_THREADS": threads,
-            "INFERENCE_PRECISION_HINT": "f32",  # The default on newer processors, bfloat16, would blur the boxes.
-            "ENABLE_CPU_PINNING": False,  # Pinned threads cannot step aside for intake and the tracker.
-        }
+        options = cpu_options(threads)
         job = lazy_network.config.input_size(view), options, quantise
         code = code_digest("backends/parts.py", "backends/int8.py", "backends/openvino_build.py")
         key = lazy_network.fingerprint, code, job, openvino.get_version(), sorted(cpu_features())

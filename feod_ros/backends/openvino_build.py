@@ -7,7 +7,7 @@ import torch.fx.config
 from torch import Tensor, nn
 
 from feod_ros.backends import int8
-from feod_ros.backends.openvino import openvino
+from feod_ros.backends.openvino import cpu_options, openvino
 from feod_ros.backends.parts import EventPart, FramePart, event_inputs, example_inputs, folded
 from feod_ros.models.base import FrameCache, Network
 from feod_ros.size import Size
@@ -36,6 +36,5 @@ def _compile(part: nn.Module, inputs: Sequence[Tensor], options: dict) -> openvi
 def int8_frame_part(network: Network, input_size: Size, threads: int) -> Callable[[Tensor], FrameCache]:
     """For training, which runs it in this process on one uint8 frame at a time."""
     frame = example_inputs(network, input_size)["frame"]
-    options = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
-    compiled = _compile(FramePart(int8.quantised(network, int8.CPU)), [frame], options)
+    compiled = _compile(FramePart(int8.quantised(network, int8.CPU)), [frame], cpu_options(threads))
     return lambda frame: tuple(map(torch.from_numpy, compiled(frame.numpy()).to_tuple()))
